@@ -1,0 +1,29 @@
+"""Every error that Lorebank raises on purpose. A message says what is wrong and what to do."""
+
+
+class LorebankError(Exception):
+    """The root of the tree."""
+
+
+class InvalidInputError(LorebankError, ValueError):
+    """The request cannot be carried out as written."""
+
+
+class NotFoundError(LorebankError, LookupError):
+    """The bank, or the thing in it, does not exist."""
+
+
+class ConflictError(LorebankError):
+    """The request contradicts what is stored."""
+
+
+class SetupError(LorebankError):
+    """The settings or the machine need a person's attention; trying again will not help."""
+
+
+class UnavailableError(LorebankError):
+    """Something that Lorebank depends on failed; the same request may succeed later."""
+
+
+class ModelError(UnavailableError):
+    """The LLM or the embedder failed, or gave an answer that cannot be used."""

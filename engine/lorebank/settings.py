@@ -1,0 +1,53 @@
+"""The settings, each read from a `LOREBANK_*` variable unless it is passed in."""
+
+from pathlib import Path
+
+from platformdirs import user_cache_path, user_data_path
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    """Where Lorebank keeps its data and which models it uses."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="LOREBANK_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("lorebank"))
+    """Holds the embedded database."""
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("lorebank"))
+    """Holds Postgres's binaries and the exported models. Safe to delete while nothing runs."""
+    database_url: SecretStr | None = None
+    """An external Postgres with pgvector 0.8 or later, in place of the embedded one."""
+    postgres_bin: Path | None = None
+    """A folder of Postgres binaries for the embedded database, on a machine with no network."""
+    pool_size: int = Field(8, ge=1)
+    """The most connections that a process holds for reading, and as many again for writing."""
+
+    llm_base_url: str | None = None
+    """An OpenAI-compatible server, such as `http://127.0.0.1:11434/v1`."""
+    llm_api_key: SecretStr | None = None
+    """The LLM's key. Alone, it selects OpenAI and a small current model."""
+    llm_model: str | None = None
+    """The LLM's name on its server."""
+    llm_timeout: float = Field(180, gt=0)
+    """Seconds to wait for one LLM reply."""
+    llm_concurrency: int = Field(4, ge=1)
+    """The most LLM calls that a process has under way."""
+    llm_batch_tokens: int = Field(1500, ge=100)
+    """About how much source text goes into one LLM call. Lower it for a small context window."""
+
+    embedding_model: str = "intfloat/e5-small-v2"
+    """A sentence-transformers model's name or folder, or a model of the embeddings endpoint."""
+    embedding_base_url: str | None = None
+    """An OpenAI-compatible embeddings endpoint, in place of a local model."""
+    embedding_api_key: SecretStr | None = None
+    """The embeddings endpoint's key."""
+    reranker_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    """A sentence-transformers cross-encoder's name or folder."""
+
+    @field_validator("data_dir", "cache_dir", "postgres_bin")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()

@@ -1,0 +1,1 @@
+"""Postgres: the tables, the scope filter, shared queries and the embedded server."""

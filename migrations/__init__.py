@@ -1,0 +1,1 @@
+"""Alembic revisions, installed as `lorebank_migrations`."""
