@@ -1,0 +1,129 @@
+"""Names of entities: their keys, and when two of them mean the same."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+from rapidfuzz.distance import OSA
+
+from lorebank.text.english import NAMES_LIKE_STOP_WORDS, STOP_WORDS, word_set
+from lorebank.text.folding import UNSPACED_LETTER, WORD, fold
+
+EntityType = Literal["person", "organization", "place", "product", "event", "concept", "other"]
+
+_LONGEST_KEY = 200
+_MOST_CANDIDATES = 200
+_UNIT = regex.compile(
+    rf"{UNSPACED_LETTER}\p{{M}}*+|{WORD}(?:(?<=\p{{L}})(?:\+\+|\#)(?![A-Za-z]))?", regex.V1
+)
+_UNSPACED = regex.compile(UNSPACED_LETTER, regex.V1)
+_UNSPACED_GAP = regex.compile(rf"(?<={UNSPACED_LETTER}\p{{M}}*) (?={UNSPACED_LETTER})", regex.V1)
+_APOSTROPHE = regex.compile(r"(?i)(?<=[\w.+#])'s\b|'")
+_INITIALS = regex.compile(r"\b\p{L}(?:\.\p{L})+\b")
+_EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{RI}\ufe0f\u20e3]\u200d?")
+_CORE = regex.compile(r"(?:\.(?=NET))?[\p{L}\p{N}](?:.*[\p{L}\p{N}\p{M}])?(?:\+\+|\#)?")
+_LEGAL_SUFFIXES = word_set(
+    "inc incorporated ltd limited llc llp plc gmbh ag corp corporation co sa bv nv oy ab pty"
+)
+_LABEL = regex.compile(r"\d+|\b(?:[a-z]|[ivxlc]+)\b|[+#]+")
+
+
+@dataclass(frozen=True)
+class Name:
+    """An entity as one text names it."""
+
+    text: str
+    type: EntityType
+
+
+def name_key(name: str) -> str:
+    """What every spelling of a name has in common; "" if it has no letter or digit."""
+    return _key(_units(name.strip()[: 10 * _LONGEST_KEY]))
+
+
+def display_name(name: str) -> str:
+    """The name without a possessive, emoji or stray punctuation."""
+    name = " ".join(_EMOJI.sub(" ", name.strip()[: 10 * _LONGEST_KEY]).split())[:_LONGEST_KEY]
+    match = _CORE.search(name)
+    if not match:
+        return ""
+    core = regex.sub(r"(?i)(?<=\S)['’]s\Z", "", match[0])
+    if core.count("(") > core.count(")") and name[match.end() :].startswith(")"):
+        return core + ")"
+    return core + "." if regex.search(r"\b\p{L}\.\p{L}\Z", core) else core
+
+
+def same_entity(a: Name, b: Name) -> bool:
+    """Whether two names differ only by a legal suffix, by spacing or by a slip of the finger."""
+    first, second = name_key(a.text), name_key(b.text)
+    if a.type != b.type or not first or first[:3] != second[:3]:
+        return False
+    if a.type not in ("person", "place"):
+        (first, suffix), (second, other_suffix) = _split_suffix(first), _split_suffix(second)
+        if suffix and other_suffix and suffix[:3] != other_suffix[:3]:
+            return False
+    if _LABEL.findall(first) != _LABEL.findall(second):
+        return False
+    if first.replace(" ", "") == second.replace(" ", ""):
+        return True
+    return a.type != "person" and _is_typo(first.split(), second.split())
+
+
+def candidate_keys(query: str) -> list[str]:
+    """The keys of whatever in a query could be a name, the likeliest first."""
+    if len(query) > 2000:
+        query = f"{query[:1000]} {query[-1000:]}"
+    keys = (_key(run) for run in sorted(_runs(_units(query)), key=_unlikeliness))
+    found: dict[str, None] = {}
+    for key in keys:
+        found[key] = None
+        if len(found) == _MOST_CANDIDATES:
+            break
+    return list(found)
+
+
+def _units(text: str) -> list[str]:
+    """The words of spaced scripts, and the single characters of the others."""
+    text = _APOSTROPHE.sub("", fold(text)).replace("&", " and ")
+    return _UNIT.findall(_INITIALS.sub(lambda match: match[0].replace(".", ""), text))
+
+
+def _key(units: list[str]) -> str:
+    key = " ".join(units).casefold()
+    while key.startswith("the "):
+        key = key.removeprefix("the ")
+    return (key if key.isascii() else _UNSPACED_GAP.sub("", key))[:_LONGEST_KEY].rstrip()
+
+
+def _runs(units: list[str]) -> Iterator[list[str]]:
+    content = [unit.lower() not in STOP_WORDS or unit in NAMES_LIKE_STOP_WORDS for unit in units]
+    for start, unit in enumerate(units):
+        longest = 10 if _UNSPACED.match(unit) else 6
+        for end in range(start + 1, min(start + longest, len(units)) + 1):
+            if any(content[start:end]):
+                yield units[start:end]
+
+
+def _unlikeliness(run: list[str]) -> tuple[bool, int]:
+    capitalised = run[0][0].isupper() and not run[-1][0].islower()
+    return not capitalised, len(run)
+
+
+def _split_suffix(key: str) -> tuple[str, str]:
+    name, _, last = key.rpartition(" ")
+    if name and last in _LEGAL_SUFFIXES:
+        return name.removesuffix(" and"), "ltd" if last == "limited" else last
+    return key, ""
+
+
+def _is_typo(first: list[str], second: list[str]) -> bool:
+    """One edit inside one long word. At a word's ends, an edit tends to make another word."""
+    if len(first) != len(second) or len(first) < 2:
+        return False
+    differing = [(a, b) for a, b in zip(first, second, strict=True) if a != b]
+    if len(differing) != 1:
+        return False
+    a, b = differing[0]
+    same_ends = a[:2] == b[:2] and a[-1] == b[-1]
+    return same_ends and max(len(a), len(b)) >= 8 and OSA.distance(a, b) == 1

@@ -1,0 +1,96 @@
+"""The terms that keyword search indexes and looks up."""
+
+import threading
+
+import regex
+import Stemmer
+
+from lorebank.text.english import BASE_FORMS, NAMES_LIKE_STOP_WORDS, STOP_WORDS
+from lorebank.text.folding import UNSPACED_LETTER, WORD, fold
+
+_LONGEST_TERM = 64
+_TOKEN = regex.compile(
+    rf"(?P<unspaced>{UNSPACED_LETTER}[{UNSPACED_LETTER}\p{{M}}]*+)"
+    rf"|{WORD}(?:(?:[-./\\@+']|_{{1,3}}|::|(?<=\d)[,:](?=\d)){WORD}){{0,15}}"
+    r"(?:(?<=\p{L})(?:\+\+|\#)(?![A-Za-z]))?",
+    regex.V1,
+)
+_CHARACTER = regex.compile(r"\P{M}\p{M}{0,8}")
+_CLITIC = regex.compile(r"(?i)'(?:s|d|m|ll|re|ve)\b")
+_GROUPED_NUMBER = regex.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
+_INITIALS = regex.compile(r"\p{L}(?:\.\p{L})+")
+_SEGMENT = regex.compile(r"[\p{L}\p{N}\p{M}]+(?:\+\+|\#)?")
+_HUMP = regex.compile(
+    r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})"
+)
+_ORDINAL = regex.compile(r"(\d+)(?:st|nd|rd|th)")
+
+
+class _Stemmers(threading.local):
+    """A stemmer has state, so each thread gets its own. With no cache, it keeps no text."""
+
+    def __init__(self) -> None:
+        self.english = Stemmer.Stemmer("english", 0)
+
+
+_stemmers = _Stemmers()
+
+
+def terms(text: str) -> list[str]:
+    """The BM25 terms of `text`, in order and with repeats."""
+    text = fold(text)
+    found: list[str] = []
+    for match in _TOKEN.finditer(text):
+        if match["unspaced"]:
+            found += _bigrams(match[0])
+        elif match[0] == "A" and _follows_word(text, match.start()):
+            found.append("a")
+        else:
+            found += _token_terms(match[0])
+    return [term[:_LONGEST_TERM] for term in found]
+
+
+def _follows_word(text: str, position: int) -> bool:
+    """Tells the label in "Bay A" from the article that opens a sentence."""
+    return position > 1 and text[position - 1] == " " and text[position - 2].isalnum()
+
+
+def _bigrams(run: str) -> list[str]:
+    characters = _CHARACTER.findall(run)
+    return [a + b for a, b in zip(characters, characters[1:], strict=False)] or characters
+
+
+def _token_terms(token: str) -> list[str]:
+    if token.isalpha() and (token.islower() or token.istitle()):
+        return _word_terms(token)
+    if token.lower().endswith("n't"):
+        return []
+    token = _CLITIC.sub("", token[: 8 * _LONGEST_TERM]).replace("'", "")
+    if _GROUPED_NUMBER.fullmatch(token):
+        return [token.replace(",", "")]
+    if _INITIALS.fullmatch(token):
+        return _word_terms(token.replace(".", ""))
+    if ordinal := _ORDINAL.fullmatch(token):
+        return [ordinal[1]]
+    return _identifier_terms(token)
+
+
+def _identifier_terms(token: str) -> list[str]:
+    """The whole, then each segment between its punctuation, with that segment's humps."""
+    segments = _SEGMENT.findall(token)
+    found = [token.casefold()] if len(segments) > 1 else []
+    for segment in segments:
+        found += _word_terms(segment)
+        humps = _HUMP.split(segment)
+        if 1 < len(humps) <= 8:  # more, and it is a hash
+            found += [term for hump in humps for term in _word_terms(hump)]
+    return found
+
+
+def _word_terms(word: str) -> list[str]:
+    lower = word[:_LONGEST_TERM].casefold()
+    if lower in STOP_WORDS:
+        return [lower] if word in NAMES_LIKE_STOP_WORDS else []
+    if lower.isascii() and lower.isalpha():
+        return [_stemmers.english.stemWord(BASE_FORMS.get(lower, lower))]
+    return [lower]

@@ -1,0 +1,39 @@
+"""Estimates of LLM tokens that need no tokenizer, and lean towards too many."""
+
+import re
+from bisect import bisect_right
+
+_LONGEST_PIECE = 8
+_PIECE = re.compile(
+    r"""
+      [ ]?[bcdfgj-np-tv-xz]{2}(?=[bcdfgj-np-tv-xz]{2})  # unpronounceable, so probably an id
+    | (?<=\d)[A-Za-z]
+    | [ ]?[A-Z]?[a-z]{1,6}
+    | [ ]?[A-Z]{1,2}
+    | \d{1,3}
+    | [ ]{2,8}
+    | [ ]?[!-/:-@\[-`{-~]
+    | [ ](?![\x80-\U0010ffff])
+    | [\x00-\x1f\x7f\U00010000-\U0010ffff]
+    """,
+    re.VERBOSE | re.ASCII,
+)
+
+
+def estimate_tokens(text: str) -> int:
+    """Count ASCII in pieces like those of a BPE vocabulary, and the rest by its bytes."""
+    pieces = _PIECE.subn("", text)[1]
+    if text.isascii():
+        return pieces
+    wide = len(text.encode("utf-8", "surrogatepass")) - len(text.encode("ascii", "ignore"))
+    return pieces + (wide + 1) // 2
+
+
+def shorten(text: str, tokens: int) -> str:
+    """The start of `text` that fits in `tokens`, up to a word border if there is one near."""
+    head = text[: max(tokens, 0) * _LONGEST_PIECE]
+    if head == text and estimate_tokens(text) <= tokens:
+        return text
+    end = bisect_right(range(1, len(head) + 1), tokens, key=lambda n: estimate_tokens(head[:n]))
+    borders = (n for n in range(end, max(end - 40, 0), -1) if text[n].isspace())
+    return text[: next(borders, end)].rstrip()
