@@ -1,0 +1,114 @@
+"""The embedder: texts go in, and vectors of length one come out."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lorebank.errors import ModelError
+from lorebank.models.exports import Role
+from lorebank.models.local import LocalModel, load_local
+from lorebank.models.remote import RemoteEncoder
+from lorebank.settings import Settings
+from lorebank.text.clean import clean
+
+CACHE_SIZE = 4096
+BATCH_SIZE = 32  # a bulk joins the queue in batches, so that a small retain gets in between
+
+
+class Encoder(Protocol):
+    query_prefix: str
+    passage_prefix: str
+    max_tokens: int
+
+    @property
+    def dimensions(self) -> int: ...
+    def count(self, text: str) -> int: ...
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]: ...
+
+
+class Embedder:
+    """Safe to share between threads. Text beyond `max_tokens` is left out of a vector."""
+
+    def __init__(self, name: str, encoder: Encoder) -> None:
+        self.name = name
+        self.max_tokens = encoder.max_tokens
+        self._encoder = encoder
+        self._cache: OrderedDict[bytes, NDArray[np.float32]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def dimensions(self) -> int:
+        """The vectors' size. An endpoint is asked for it once."""
+        return self._encoder.dimensions
+
+    def count_tokens(self, text: str) -> int:
+        """A text's own tokens. `max_tokens` already allows for what the model adds to them."""
+        return self._encoder.count(clean(text))
+
+    def embed_query(self, text: str) -> NDArray[np.float32]:
+        return self._embed([self._encoder.query_prefix + text]).ravel()
+
+    def embed_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        if not texts:
+            return np.empty((0, self.dimensions), np.float32)
+        return self._embed([self._encoder.passage_prefix + text for text in texts])
+
+    def forget(self) -> None:
+        """Empty the cache, also of what is being embedded right now."""
+        with self._lock:
+            self._cache = OrderedDict()
+
+    def _embed(self, texts: list[str]) -> NDArray[np.float32]:
+        texts = [clean(text) for text in texts]
+        keys = {text: hashlib.blake2b(text.encode(), digest_size=16).digest() for text in texts}
+        with self._lock:
+            cache = self._cache
+            found = {text: cache[key] for text, key in keys.items() if key in cache}
+        missing = sorted((text for text in keys if text not in found), key=len)
+        for start in range(0, len(missing), BATCH_SIZE):
+            batch = missing[start : start + BATCH_SIZE]
+            found.update(zip(batch, map(_unit, self._encoder.encode(batch)), strict=True))
+        with self._lock:
+            for text, key in keys.items():
+                cache[key] = found[text]
+                cache.move_to_end(key)
+            while len(cache) > CACHE_SIZE:
+                cache.popitem(last=False)
+        return np.stack([found[text] for text in texts])
+
+
+class _LocalEncoder:
+    def __init__(self, model: LocalModel) -> None:
+        self._model, manifest = model, model.manifest
+        self.dimensions = manifest.dimensions
+        self.query_prefix, self.passage_prefix = manifest.query_prefix, manifest.passage_prefix
+        added = model.marks(pair=False) + model.count(self.passage_prefix)
+        self.max_tokens = manifest.max_tokens - added
+
+    def count(self, text: str) -> int:
+        return self._model.count(text)
+
+    def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        limit = self._model.manifest.max_tokens
+        return self._model.run([t if len(t) < limit else self._model.head(t, limit) for t in texts])
+
+
+def load_embedder(settings: Settings) -> Embedder:
+    """Load the embedder. A local one is fetched and exported the first time."""
+    name = settings.embedding_model
+    if settings.embedding_base_url:
+        url, key = settings.embedding_base_url, settings.embedding_api_key
+        return Embedder(name, RemoteEncoder(name, url, key))
+    return Embedder(name, _LocalEncoder(load_local(Role.EMBEDDING, name, settings.cache_dir)))
+
+
+def _unit(vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    length = np.linalg.norm(vector.astype(np.float64))
+    if not 0 < length < np.inf:
+        raise ModelError("LOREBANK_EMBEDDING_MODEL gave a vector that is zero or not finite.")
+    return np.asarray(vector / length, np.float32)

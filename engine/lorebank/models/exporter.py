@@ -1,0 +1,127 @@
+"""Exports one model, as a child process: `python -m lorebank.models.exporter ROLE NAME DIR`."""
+
+import sys
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+
+from lorebank.models import probes
+from lorebank.models.exports import FAILURE, GRAPH, MANIFEST, TOKENIZER, Manifest, Role
+from lorebank.models.graph import Array, Graph
+from lorebank.models.onnx_runner import Input, OnnxRunner
+from lorebank.models.prefixes import prefixes
+from lorebank.models.torch_runner import load_original, predict
+
+MOST_TOKENS = 8192
+LEAST_COSINE = 0.98
+MOST_LOGIT_ERROR = 0.6
+
+
+class _UnfitError(Exception):
+    """The model is better left on torch."""
+
+
+def export(role: Role, name: str, folder: Path) -> None:
+    model = load_original(role, name)
+    manifest = _describe(role, name, model)
+    own = model.tokenizer
+    (own if isinstance(own, Tokenizer) else own.backend_tokenizer).save(str(folder / TOKENIZER))
+    try:
+        graph = _convert(model, manifest)
+    except (_UnfitError, AttributeError, ValueError) as error:  # or it has parts that BERT lacks
+        reason: str | None = str(error)
+    else:
+        (folder / GRAPH).write_bytes(graph)
+        reason = _disagreement(model, manifest, folder)
+    if reason:
+        print(f"{name} will run on torch: {reason}.", file=sys.stderr)
+        (folder / GRAPH).unlink(missing_ok=True)
+    manifest = manifest.model_copy(update={"torch_because": reason})
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), "utf-8")
+
+
+def _describe(role: Role, name: str, model: Any) -> Manifest:
+    size = predict(role, model, _inputs(role, ["size"], ["size"])).shape[1]
+    if role is Role.RERANKER and size != 1:
+        raise ValueError(f"it gives {size} scores for a pair, not one")
+    default = model.prompts.get(model.default_prompt_name) or ""
+    query, passage = prefixes(name, model.prompts, default) if role is Role.EMBEDDING else ("", "")
+    return Manifest(
+        role=role,
+        name=name,
+        dimensions=size,
+        max_tokens=min(model.max_seq_length or MOST_TOKENS, MOST_TOKENS),
+        query_prefix=query,
+        passage_prefix=passage,
+    )
+
+
+def _convert(model: Any, manifest: Manifest) -> bytes:
+    if model.device.type != "cpu":
+        raise _UnfitError("there is a GPU")
+    kinds = {type(module).__name__: module for module in model.modules()}
+    if "BertModel" not in kinds:
+        raise _UnfitError("only BERT models are exported")
+    graph, bert = Graph(_peaks(model, manifest)), kinds["BertModel"]
+    if manifest.role is Role.RERANKER:
+        return graph.finish(graph.classify(model.model, graph.encode(bert, first_only=True)))
+    pooling = model[1].get_config_dict()
+    first_only = pooling.get("pooling_mode") == "cls" or pooling.get(
+        "pooling_mode_cls_token", False
+    )
+    return graph.finish(graph.mean(graph.encode(bert, first_only=first_only)))
+
+
+def _peaks(model: Any, manifest: Manifest) -> dict[Any, Array]:
+    peaks: dict[Any, Array] = {}
+
+    def record(linear: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        peak = inputs[0].abs().flatten(end_dim=-2).amax(dim=0).float().numpy()
+        peaks[linear] = np.maximum(peaks.get(linear, peak), peak)
+
+    linears = [module for module in model.modules() if isinstance(module, torch.nn.Linear)]
+    hooks = [linear.register_forward_pre_hook(record) for linear in linears]
+    passages = [manifest.passage_prefix + text for text in probes.CALIBRATION]
+    for one in _inputs(manifest.role, [manifest.query_prefix + probes.CALIBRATION[1]], passages):
+        predict(manifest.role, model, [one])
+    for hook in hooks:
+        hook.remove()
+    return peaks
+
+
+def _disagreement(model: Any, manifest: Manifest, folder: Path) -> str | None:
+    inputs = _inputs(manifest.role, list(probes.QUESTIONS), list(probes.PASSAGES))
+    expected = predict(manifest.role, model, inputs)
+    try:
+        actual = OnnxRunner(folder, manifest).run(inputs)
+    except Exception as error:  # noqa: BLE001 - onnxruntime's errors share no narrower base
+        return f"its export does not run ({error})"
+    if actual.shape != expected.shape:
+        close = False
+    elif manifest.role is Role.RERANKER:
+        close = np.abs(actual - expected).max() <= MOST_LOGIT_ERROR
+    else:
+        lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
+        close = ((actual * expected).sum(axis=1) / lengths).min() >= LEAST_COSINE
+    return None if close else "its export does not agree with it"
+
+
+def _inputs(role: Role, questions: list[str], passages: list[str]) -> list[Input]:
+    return [*product(questions, passages)] if role is Role.RERANKER else [*questions, *passages]
+
+
+def _main(role: str, name: str, folder: str) -> None:
+    try:
+        export(Role(role), name, Path(folder))
+    except Exception as error:  # noqa: BLE001 - the parent reports it, whichever library raised it
+        summary = f"{type(error).__name__}: {error}".splitlines()[0]
+        (Path(folder) / FAILURE).write_text(summary, "utf-8")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

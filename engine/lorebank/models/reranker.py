@@ -1,0 +1,49 @@
+"""The reranker: a cross-encoder that reads a query together with each text."""
+
+import time
+from collections.abc import Sequence
+
+from lorebank.models.exports import Role
+from lorebank.models.local import LocalModel, load_local
+from lorebank.settings import Settings
+from lorebank.text.clean import clean
+
+_LONGEST_WAIT = 3600.0
+
+
+class Reranker:
+    """Safe to share between threads."""
+
+    def __init__(self, model: LocalModel) -> None:
+        self._model = model
+
+    def score(
+        self, query: str, texts: Sequence[str], *, max_tokens: int, deadline: float
+    ) -> list[float] | None:
+        """Each text's logit, or None once `time.monotonic()` passes the deadline.
+
+        A pair is cut to `max_tokens`, of which the query gets half at most.
+        """
+        if not texts:
+            return []
+        now = time.monotonic()
+        if now >= deadline:
+            return None
+        pairs = self._pairs(query, texts, max_tokens)
+        try:
+            logits = self._model.run(pairs, min(deadline, now + _LONGEST_WAIT))
+        except TimeoutError:
+            return None
+        return [float(logit) for logit in logits[:, 0]]
+
+    def _pairs(self, query: str, texts: Sequence[str], max_tokens: int) -> list[tuple[str, str]]:
+        model = self._model
+        room = max(2, min(max_tokens, model.manifest.max_tokens) - model.marks(pair=True))
+        query = model.head(clean(query), room // 2)
+        room -= model.count(query)
+        return [(query, model.head(clean(text), room)) for text in texts]
+
+
+def load_reranker(settings: Settings) -> Reranker:
+    """Load the reranker, fetching and exporting it the first time."""
+    return Reranker(load_local(Role.RERANKER, settings.reranker_model, settings.cache_dir))
