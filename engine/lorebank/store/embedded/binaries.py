@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 import subprocess
 from pathlib import Path
@@ -39,7 +40,7 @@ def major_version(folder: Path) -> int:
 
 def _checked(folder: Path) -> Path:
     setting = f"LOREBANK_POSTGRES_BIN is {folder}"
-    if missing := [name for name in _PROGRAMS if not os.access(folder / name, os.X_OK)]:
+    if missing := [name for name in _PROGRAMS if not shutil.which(folder / name)]:
         raise SetupError(f"{setting}, which lacks {', '.join(missing)}.")
     if obstacle := _obstacle(folder.resolve()):
         raise SetupError(f"{setting}, but {obstacle}. Move Postgres elsewhere, such as /opt.")
