@@ -1,0 +1,49 @@
+PYTHON ?= python3
+# The index to take torch from. On Linux, PyTorch's CPU index saves gigabytes of CUDA libraries.
+TORCH_INDEX ?=
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
+
+.PHONY: run test lint constraints
+
+run: .venv/.installed
+	$(BIN)/memory-api
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins what .venv holds now. A suffix such as +cpu is dropped, so the pins suit every platform.
+constraints:
+	$(BIN)/python -m pip list --format=freeze --exclude lorebank --exclude pip > .venv/pins
+	{ echo '# Written by `make constraints`.'; sed 's/+.*//' .venv/pins; } > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Lorebank needs Python 3.11 or later, and '$(PYTHON)' is older or missing."; \
+		echo "Name another one, as in: make run PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+ifneq ($(TORCH_INDEX),)
+	$(INSTALL) --no-deps --index-url '$(TORCH_INDEX)' torch
+else ifeq ($(shell uname -s),Linux)
+	@$(BIN)/python -m pip list --format=freeze 2>/dev/null | grep -qF 'torch==$(TORCH_VERSION)' || \
+	$(BIN)/python -m pip index versions torch 2>/dev/null | grep -qF '$(TORCH_VERSION)+cpu' || { \
+		echo "pip is about to fetch torch's CUDA build: several GB that Lorebank does not need."; \
+		echo "For the CPU build, press Ctrl-C and run make again with TORCH_INDEX=<the CPU index"; \
+		echo "URL from PyTorch's install instructions>. Going on in 10 seconds."; sleep 10; } >&2
+endif
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(INSTALL) --editable '.[dev]'
+	@touch $@
