@@ -72,6 +72,11 @@ def _holiday(fields: Fields, view: Viewpoint) -> Days:
     return _in_its_year(lambda year: one_day(date(year, month, day)), fields, view)
 
 
+def _thanksgiving(fields: Fields, view: Viewpoint) -> Days:
+    """As in the United States: the fourth Thursday of November."""
+    return _in_its_year(lambda y: one_day(weekday_from(date(y, 11, 21), 3, 1)), fields, view)
+
+
 def _quarter(fields: Fields, view: Viewpoint) -> Days:
     first = 3 * int(fields["quarter"]) - 2
     return _in_its_year(lambda year: months(year, first, 3), fields, view)
@@ -119,7 +124,7 @@ def _weekend(fields: Fields, view: Viewpoint) -> Days:
 
 
 def _distance(fields: Fields, view: Viewpoint) -> Days:
-    """ "Two weeks ago" is no exact day, so it stands for the week around that day."""
+    """A count of weeks is rough, so it stands for the week around the day that it gives."""
     if "within" in fields and not view.ahead:
         raise ValueError("a duration, as in 'built it in two days'")
     sign, unit = -1 if "ago" in fields else 1, fields["unit"]
@@ -137,7 +142,7 @@ def _rolling(fields: Fields, view: Viewpoint) -> Days:
 
 _FORMS: list[tuple[str, Reader]] = [
     (rf"{YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?:t[\d:.]{{5,15}}z?)?", _calendar),
-    (rf"{YEAR}-(?P<month>0\d|1[0-2])(?!-)", _calendar),
+    (rf"(?<![a-z]-){YEAR}-(?P<month>0\d|1[0-2])(?!-)", _calendar),
     (rf"(?:{YEAR}年)?(?P<month>\d\d?)月(?:(?P<day>\d\d?)[日号])?", _calendar),
     (rf"(?P<a>\d\d?)[-/.](?P<b>\d\d?)[-/.]{YEAR}", _numeric),
     (
@@ -158,6 +163,7 @@ _FORMS: list[tuple[str, Reader]] = [
     (rf"(?<!the ){WHICH} {SEASON}(?! of)", _season),
     (rf"(?:in|during|over) the {SEASON}(?!,? (?:of|\d))", _season),
     (rf"(?:{WHICH} |(?P<bare>))(?P<holiday>{'|'.join(words.HOLIDAYS)}){_OF_YEAR}?", _holiday),
+    (rf"(?:{WHICH} |(?P<bare>))(?P<holiday>thanksgiving){_OF_YEAR}?", _thanksgiving),
     (rf"q(?P<quarter>[1-4]){_OF_YEAR}", _quarter),
     (rf"{YEAR}[- ]?q(?P<quarter>[1-4])", _quarter),
     (r"(?P<bare>)q(?P<quarter>[1-4])", _quarter),
@@ -166,12 +172,15 @@ _FORMS: list[tuple[str, Reader]] = [
     (r"(?P<bare>)(?P<year>(?:1\d|20)\d0)(?P<decade>'?s)", _year),
     (rf"(?P<name>{'|'.join(_NAMED_DAYS)})", _named_day),
     (r"the other (?:day|night)", _other_day),
-    (rf"(?:(?<!the ){WHICH} )?{WEEKDAY}(?: (?:of )?(?P<week>last|this|next) week)?", _weekday),
+    (
+        rf"(?<!every )(?<!each )(?:(?<!the ){WHICH} )?{WEEKDAY}(?: (?:of )?(?P<week>last|this|next) week)?",
+        _weekday,
+    ),
     (rf"(?P<week>last|this|next) week,? on {WEEKDAY}", _weekday),
     (rf"(?<!the ){WHICH} (?P<weekday>mon|tues?|wed|thu|thurs?|fri)", _weekday),
     (r"on the (?P<day>\d\d?)(?:st|nd|rd|th)(?= ?[.,!?]|$| at | and )", _day_of_month),
     (rf"(?<!the )(?<!my )(?<!his )(?<!our ){WHICH} (?!day){UNIT}(?! of\b)", _unit),
-    (r"(?:over|during) the weekend(?! of| before| after)", _weekend),
+    (r"(?:over|during|at|on) the weekend(?! of| before| after)", _weekend),
     (rf"{COUNT} {UNIT}s? (?:(?P<ago>ago|back)|from (?:now|today))", _distance),
     (rf"(?P<within>in) {COUNT} {UNIT}s?(?! ago)", _distance),
     (

@@ -1,6 +1,7 @@
 """The terms that keyword search indexes and looks up."""
 
 import threading
+from itertools import pairwise
 
 import regex
 import Stemmer
@@ -57,7 +58,7 @@ def _follows_word(text: str, position: int) -> bool:
 
 def _bigrams(run: str) -> list[str]:
     characters = _CHARACTER.findall(run)
-    return [a + b for a, b in zip(characters, characters[1:], strict=False)] or characters
+    return [a + b for a, b in pairwise(characters)] or characters
 
 
 def _token_terms(token: str) -> list[str]:

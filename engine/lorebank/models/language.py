@@ -1,0 +1,92 @@
+"""Finds the names in passages with no LLM: spaCy's small English model, corrected by rule."""
+
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lorebank import conda
+from lorebank.errors import SetupError
+from lorebank.settings import Settings
+from lorebank.text.clean import clean
+from lorebank.text.names import EntityType, Name
+from lorebank.text.proper_names import Guess, proper_names
+from lorebank.text.turns import after_label, speaker_of
+
+if TYPE_CHECKING:
+    import spacy.language
+    from spacy.tokens import Doc
+
+_PACKAGE = "spacy-model-en_core_web_sm 3.8.*"
+_UNUSED = ["tok2vec", "tagger", "parser", "senter", "attribute_ruler", "lemmatizer"]
+_TYPES: dict[str, EntityType] = {
+    "PERSON": "person",
+    "ORG": "organization",
+    "GPE": "place",
+    "LOC": "place",
+    "FAC": "place",
+    "PRODUCT": "product",
+    "WORK_OF_ART": "product",
+    "EVENT": "event",
+    "LAW": "concept",
+    "LANGUAGE": "concept",
+    "NORP": "other",
+}
+_BATCH = 64
+_LONGEST_TEXT = 10_000
+_BLOB = re.compile(r"\S{100,}")  # no name, and spaCy's tokenizer takes quadratic time over it
+
+
+class Language:
+    """Safe to share between threads. spaCy is imported and loaded on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._folder = settings.cache_dir / "spacy"
+        self._lock = threading.Lock()
+        self._pipeline: spacy.language.Language | None = None
+
+    def load(self) -> None:
+        """Fetch and load the model now, so that the first passage does not wait for it."""
+        with self._lock:
+            self._loaded()
+
+    def names(self, texts: Sequence[str]) -> list[list[Name]]:
+        """The names in each text, leaving out the label of its speaker."""
+        bodies = [_body(text) for text in texts]
+        batches = (bodies[start : start + _BATCH] for start in range(0, len(bodies), _BATCH))
+        guesses = [found for batch in batches for found in self._guess(batch)]
+        return [proper_names(body, found) for body, found in zip(bodies, guesses, strict=True)]
+
+    def _guess(self, texts: list[str]) -> list[list[Guess]]:
+        with self._lock:
+            pipeline = self._loaded()
+            with pipeline.memory_zone():  # on leaving it, the vocabulary forgets these texts' words
+                return [_guesses(document) for document in pipeline.pipe(texts)]
+
+    def _loaded(self) -> "spacy.language.Language":
+        if self._pipeline is None:
+            self._pipeline = _load(conda.install(self._folder, [_PACKAGE], dependencies=False))
+        return self._pipeline
+
+
+def _load(folder: Path) -> "spacy.language.Language":
+    import spacy
+
+    try:
+        (model,) = folder.glob("site-packages/en_core_web_sm/en_core_web_sm-*")
+        return spacy.load(model, exclude=_UNUSED)
+    except (OSError, ValueError) as error:
+        raise SetupError(
+            f"Cannot load spaCy's model. Delete {folder} to fetch it again. The cause: {error}"
+        ) from error
+
+
+def _body(text: str) -> str:
+    text = after_label(text) if speaker_of(text) else text
+    return _BLOB.sub("…", clean(text[:_LONGEST_TEXT]))
+
+
+def _guesses(document: "Doc") -> list[Guess]:
+    named = (span for span in document.ents if span.label_ in _TYPES)
+    return [Guess(span.start_char, span.end_char, _TYPES[span.label_]) for span in named]
