@@ -114,7 +114,7 @@ def _inputs(role: Role, questions: list[str], passages: list[str]) -> list[Input
     return [*product(questions, passages)] if role is Role.RERANKER else [*questions, *passages]
 
 
-def _main(role: str, name: str, folder: str) -> None:
+def main(role: str, name: str, folder: str) -> None:
     try:
         export(Role(role), name, Path(folder))
     except Exception as error:  # noqa: BLE001 - the parent reports it, whichever library raised it
@@ -124,4 +124,4 @@ def _main(role: str, name: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    main(*sys.argv[1:])

@@ -1,7 +1,7 @@
 """Runs an exported model: one text a run, and one run a core.
 
 On a CPU a batch is hardly quicker than its texts one by one, and in int8 it would make each result
-depend on the others. Single-threaded runs also leave no thread spinning while Postgres wants a core.
+depend on the others. Single-threaded runs also leave nothing spinning while Postgres wants a core.
 """
 
 import os

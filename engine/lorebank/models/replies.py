@@ -14,6 +14,8 @@ _STRICT_KEYWORDS = frozenset(
     | {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}
     | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "pattern", "format"}
 )
+# Some chat templates put the opening tag into the prompt, so the reply has only the closing one.
+_THINKING = re.compile(r'\A(?:<think>.*?|(?![\[{"])(?:(?!```).)*?)</think>', re.S)
 _FENCED = re.compile(r"^```(?:json)?\s*(.*?)\s*(?:```\s*$|\Z)", re.S | re.M | re.I)
 
 
@@ -66,8 +68,7 @@ def _is_strict(node: dict[str, Any]) -> bool:
 
 
 def _unwrapped(text: str) -> str:
-    if not text.startswith(("{", "[", '"', "```")):
-        text = text.split("</think>", 1)[-1].strip()
+    text = _THINKING.sub("", text).strip()
     if text.startswith(("{", "[", '"', "<think>")):
         return text
     fenced = _FENCED.search(text)
