@@ -11,7 +11,8 @@ from lorebank.errors import SetupError
 from lorebank.settings import Settings
 from lorebank.text.clean import clean
 from lorebank.text.names import EntityType, Name
-from lorebank.text.proper_names import Guess, proper_names
+from lorebank.text.proper_names import Guess, may_hold_name, proper_names
+from lorebank.text.sentences import sentence_spans
 from lorebank.text.turns import after_label, speaker_of
 
 if TYPE_CHECKING:
@@ -59,10 +60,18 @@ class Language:
         return [proper_names(body, found) for body, found in zip(bodies, guesses, strict=True)]
 
     def _guess(self, texts: list[str]) -> list[list[Guess]]:
-        with self._lock:
-            pipeline = self._loaded()
-            with pipeline.memory_zone():  # on leaving it, the vocabulary forgets these texts' words
-                return [_guesses(document) for document in pipeline.pipe(texts)]
+        """Only the sentences that may hold a name are read, which in chat is a small share."""
+        sentences = [
+            (text[start:end], (index, start))
+            for index, text in enumerate(texts)
+            for start, end in sentence_spans(text)
+            if may_hold_name(text[start:end])
+        ]
+        guesses: list[list[Guess]] = [[] for _ in texts]
+        with self._lock, self._loaded().memory_zone():  # the vocabulary forgets the zone's words
+            for document, (index, offset) in self._loaded().pipe(sentences, as_tuples=True):
+                guesses[index] += _guesses(document, offset)
+        return guesses
 
     def _loaded(self) -> "spacy.language.Language":
         if self._pipeline is None:
@@ -87,6 +96,9 @@ def _body(text: str) -> str:
     return _BLOB.sub("…", clean(text[:_LONGEST_TEXT]))
 
 
-def _guesses(document: "Doc") -> list[Guess]:
+def _guesses(document: "Doc", offset: int) -> list[Guess]:
     named = (span for span in document.ents if span.label_ in _TYPES)
-    return [Guess(span.start_char, span.end_char, _TYPES[span.label_]) for span in named]
+    return [
+        Guess(offset + span.start_char, offset + span.end_char, _TYPES[span.label_])
+        for span in named
+    ]

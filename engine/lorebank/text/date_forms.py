@@ -173,7 +173,8 @@ _FORMS: list[tuple[str, Reader]] = [
     (rf"(?P<name>{'|'.join(_NAMED_DAYS)})", _named_day),
     (r"the other (?:day|night)", _other_day),
     (
-        rf"(?<!every )(?<!each )(?:(?<!the ){WHICH} )?{WEEKDAY}(?: (?:of )?(?P<week>last|this|next) week)?",
+        rf"(?<!every )(?<!each )(?:(?<!the ){WHICH} )?{WEEKDAY}"
+        r"(?: (?:of )?(?P<week>last|this|next) week)?",
         _weekday,
     ),
     (rf"(?P<week>last|this|next) week,? on {WEEKDAY}", _weekday),

@@ -26,6 +26,9 @@ _CUE = re.compile(
 )
 _YEAR_CUE = re.compile(r"\b(?:by|from|through) \Z")
 _NOT_A_DATE = re.compile(r"'s\b|-\w| (?!was|has|does|as\b|its|his)[a-z]+[^\Wsui]s\b")
+_YEAR_OF_NOUN = re.compile(
+    r"(?:1[89]|20(?!00|48))\d\ds? (?!(?:word|page|mile|km|piece|dollar)\b|[a-z]+s\b)[a-z]{3}"
+)
 _DOES = re.compile(r" (?:[a-z]{2,}ed|said|left|came|went|got)\b")
 _JOINT = re.compile(r" ?[-/] ?| (?:to|through|until|till|and) (?:the )?")
 _FUTURE = re.compile(
@@ -50,18 +53,21 @@ class _Hit(NamedTuple):
     read: Reader
 
 
-def phrases(text: str, view: Viewpoint, *, by_tense: bool) -> Iterator[Phrase]:
-    """The dates of a lower-case, single-spaced text. `by_tense` lets its verbs look ahead."""
+def phrases(text: str, view: Viewpoint, *, statement: bool) -> Iterator[Phrase]:
+    """The dates of a lower-case, single-spaced text.
+
+    A statement may look ahead by its verbs, and date a thing in passing, as in "a 2005 film".
+    """
     hits = _hits(text)
     while hits:
         hit = hits.pop(0)
         until = hits.pop(0) if hits and _is_range(text, hit, hits[0]) else None
-        seen_from = view._replace(ahead=by_tense and _looks_ahead(text, hit.match))
+        seen_from = view._replace(ahead=statement and _looks_ahead(text, hit.match))
         try:
             phrase = _range(text, hit, until, seen_from) if until else _phrase(text, hit, seen_from)
         except (ValueError, OverflowError):  # there is no such date
             continue
-        if until or _is_cued(text, hit.match, phrase):
+        if until or _is_cued(text, hit.match, phrase) or (statement and _dates_a_noun(text, hit)):
             yield phrase
 
 
@@ -113,8 +119,13 @@ def _is_cued(text: str, match: re.Match[str], phrase: Phrase) -> bool:
         return bool(cued) or phrase.start < match.start()
     if lead.endswith(("before ", "after ", "since ", "until ")) and _DOES.match(text, match.end()):
         return False
-    on_holiday = fields.get("holiday") and lead.endswith(("on ", "at ", "over "))
+    on_holiday = fields.get("holiday") and lead.endswith(("on ", "at ", "over ", "for "))
     return bool(_CUE.search(lead) or on_holiday) or phrase.start < match.start()
+
+
+def _dates_a_noun(text: str, hit: _Hit) -> bool:
+    article = before(text, hit.match.start()).endswith((" a ", " an ", " the "))
+    return article and bool(_YEAR_OF_NOUN.match(text, hit.match.start()))
 
 
 def _is_range(text: str, first: _Hit, second: _Hit) -> bool:
@@ -125,7 +136,7 @@ def _is_range(text: str, first: _Hit, second: _Hit) -> bool:
     if "and" in joint[0]:
         return lead.endswith(("between ", "in "))
     bare = all(hit.match.groupdict().get("bare") is not None for hit in (first, second))
-    return not bare or lead.endswith("from ") or bool(_CUE.search(lead))
+    return not bare or lead.endswith(("from ", "(")) or bool(_CUE.search(lead))
 
 
 def _range(text: str, first: _Hit, second: _Hit, view: Viewpoint) -> Phrase:

@@ -36,7 +36,7 @@ class Period:
 def query_window(query: str, now: datetime) -> Period | None:
     """The period that a question asks about, if it names one."""
     text, today = _plain(query), now.date()
-    found = [p for p in phrases(text, Viewpoint(today), by_tense=False) if _in_range(p.days)]
+    found = [p for p in phrases(text, Viewpoint(today), statement=False) if _in_range(p.days)]
     if not found:
         return None
     windows = [_open_ended(p.days, before(text, p.start), today) for p in found]
@@ -50,7 +50,7 @@ def event_period(text: str, said_at: datetime) -> Period | None:
     if exact := _iso_period(text.strip(), said_at):
         return exact
     chosen = None
-    for _, _, days in phrases(_plain(text), Viewpoint(said_at.date()), by_tense=True):
+    for _, _, days in phrases(_plain(text), Viewpoint(said_at.date()), statement=True):
         narrows = chosen is None or chosen.first <= days.first <= days.last <= chosen.last
         if narrows and _in_range(days):
             chosen = days

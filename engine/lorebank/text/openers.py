@@ -1,23 +1,25 @@
 """Everyday English words that have a capital only because they open a sentence."""
 
+import re
+
 from lorebank.text.english import BASE_FORMS, STOP_WORDS, word_set
 
 _ASIDES = STOP_WORDS | word_set("""
-    absolutely according across actually agreed ah aha almost along already alright although always
-    amazing among another anybody anyone anything anytime anyway anyways apparently around aw
-    awesome aww awww basically besides btw bye certainly cheers clearly congrats congratulations
-    currently dang darn dear definitely despite earlier enough especially even eventually ever every
-    everybody everyone everything exactly few finally fortunately fyi glad goodbye gonna gosh gotcha
-    gotta ha haha hahaha hello hence hey hi hiya hm hmm honestly hopefully however huh indeed
-    instead kinda kudos lately later less let likewise lmao lol luckily many maybe meanwhile
-    moreover mostly nah never nevertheless nobody none nope nothing now obviously often oh ok okay
-    omg oof ooh oops originally otherwise ouch overall per perhaps phew please plus previously
-    probably really recently regards sadly seriously several since somebody someone something
-    sometimes soon sorry still sure thank thanks therefore though thus today together tomorrow
-    tonight totally ugh uh um unfortunately unless unlike usually via wanna welcome well whatever
-    whenever whoa within without woah woo woohoo wow yay yea yeah yep yes yesterday yet yikes yo yum
-    yup
+    absolutely according across actually agree agreed almost along already alright although always
+    amazing among another anybody anyone anything anytime anyway anyways apparently around awesome
+    basically besides btw bummer bye certainly cheers clearly congrats congratulations currently
+    dang darn dear definitely despite earlier enough especially even eventually ever every everybody
+    everyone everything exactly few finally fortunately fyi glad gonna goodbye gosh gotcha gotta
+    hello hence hey hi hiya honestly hopefully however huh indeed instead kinda kudos lately later
+    less let likewise lmao lol luckily many maybe meanwhile moreover mostly nah never nevertheless
+    nobody none nope nothing now obviously often oh ok okay omg oof ooh oops originally otherwise
+    ouch overall per perhaps phew please plus previously probably really recently regards sadly
+    seriously several since somebody someone something sometimes soon sorry still sure thank thanks
+    therefore though thus today together tomorrow tonight totally ugh uh um unfortunately unless
+    unlike usually via wanna welcome well whatever whenever whoa within without woah woo woohoo wow
+    yay yea yeah yep yes yesterday yet yikes yo yum yup
 """)
+_NOISE = re.compile(r"a*h[ah]+|ah|h*m{2,}|hm|aw+|o+h+")
 _VERBS = word_set("""
     add allow appreciate ask avoid believe bet call cancel change check cherish click close consider
     contact count create delete deploy email enable enjoy ensure fix follow gather guess happen help
@@ -48,7 +50,7 @@ _OTHERS = word_set("""
 
 def is_aside(word: str) -> bool:
     """A greeting, an exclamation or a word of grammar: no name starts with one."""
-    return word.lower() in _ASIDES
+    return word.lower() in _ASIDES or bool(word.istitle() and _NOISE.fullmatch(word[:20].lower()))
 
 
 def is_verb(word: str) -> bool:

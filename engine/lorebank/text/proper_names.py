@@ -17,13 +17,15 @@ _WORD = regex.compile(
     rf"(?:\p{{Lu}}\.){{2,6}}|{WORD}(?:(?:[_.&'’]|-(?!\p{{Ll}})){WORD}){{0,8}}(?:\+\+|\#)?|&",
     regex.V1,
 )
+_CAPITAL = regex.compile(r"\p{Lu}\w*")
 _CLITIC = regex.compile(r"(?:['’](?:s|d|m|ll|re|ve)|n['’]t)\Z")
 _IDENTIFIER = regex.compile(r"\p{L}+[-_]?\d{2}.*|\p{Lu}+[-_]?\d.*|\w+_\w+|\p{Ll}+\p{Lu}\p{L}+")
 _QUOTED = regex.compile(r"""["“](\p{Lu}[^"“”\n]{1,60}?)[,.]?["”]""")
 _QUANTITY = regex.compile(
-    r"[%:,/]\d|%| ?(?:(?:second|minute|hour|day|week|month|year|time|mile|dollar)s?|[ap]m|percent)\b"
+    r"[%:,/]\d|%| ?(?:[ap]m|percent)\b"
+    r"| (?:second|minute|hour|day|week|month|year|time|mile|dollar)s?\b"
 )
-_PREDICATE = regex.compile(r"['’]s\b| (?:and|&) (?:I\b|\p{Lu})| (?:\p{Ll}+ly )?(\p{Ll}+)")
+_PREDICATE = regex.compile(r"['’]s\b|(?<!ly),| (?:and|&) (?:I\b|\p{Lu})| (?:\p{Ll}+ly )?(\p{Ll}+)")
 _AUXILIARIES = word_set("is was has had does did will would can could should must also never")
 _LINKS = word_set("of de del della di da van von der la le bin al &")
 _CALENDAR = word_set("""
@@ -60,12 +62,24 @@ def proper_names(text: str, guesses: Sequence[Guess] = ()) -> list[Name]:
     words = [word for word in _words(text, guesses) if word.start not in quoted]
     for run in _runs(text, words):
         if (run := _trimmed(run)) and _is_name(text, run):
-            kind = next((word.guess.type for word in reversed(run) if word.guess), "other")
-            found.append((run[0].start, Name(display_name(text[run[0].start : run[-1].end]), kind)))
+            found.append((run[0].start, _name(text, run)))
     distinct: dict[str, Name] = {}
     for _, name in sorted(found, key=lambda entry: entry[0]):
         distinct.setdefault(name_key(name.text), name)
     return [name for key, name in distinct.items() if key][:_MOST_NAMES]
+
+
+def may_hold_name(sentence: str) -> bool:
+    """Whether a sentence has a capital that needs explaining. If not, no model need read it."""
+    return any(
+        word[0] != "I" and not (word.start() == 0 and is_everyday(word[0]))
+        for word in _CAPITAL.finditer(sentence)
+    )
+
+
+def _name(text: str, run: list[_Word]) -> Name:
+    types = [word.guess.type for word in run if word.guess]
+    return Name(display_name(text[run[0].start : run[-1].end]), types[-1] if types else "other")
 
 
 def _is_title(quoted: str) -> bool:
@@ -115,7 +129,7 @@ def _goes_on(text: str, last: _Word, word: _Word) -> bool:
         return False
     if gap in ("'s ", "’s "):
         return bool(one_guess) and _is_capitalised(word)
-    if gap.strip(" ") not in ("", ".") or "-" in last.text and last.text[-1].isdigit():
+    if gap.strip(" ") not in ("", ".") or ("-" in last.text and last.text[-1].isdigit()):
         return False
     if word.text.isdigit():
         return _is_capitalised(last) and _is_label(text, last, word)
@@ -150,6 +164,8 @@ def _is_stray(run: list[_Word]) -> bool:
     if first.text in NAMES_LIKE_STOP_WORDS:
         return first.opens and first.text.istitle() and not first.guess
     if not _is_capitalised(first) or first.text in _TITLES:
+        return True
+    if first.text in ("Last", "Next") and len(run) == 2 and run[1].text.lower() in _CALENDAR:
         return True
     if is_aside(first.text):
         return not (len(first.text) == 1 and vouched)

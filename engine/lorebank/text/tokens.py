@@ -8,7 +8,8 @@ _PIECE = re.compile(
     r"""
       [ ]?[bcdfgj-np-tv-xz]{2}(?=[bcdfgj-np-tv-xz]{2})  # unpronounceable, so probably an id
     | (?<=\d)[A-Za-z]
-    | [ ]?[A-Z]?[a-z]{1,6}
+    | [ ]?[a-z]{1,6}
+    | [ ]?[A-Z][a-z]{1,3}
     | [ ]?[A-Z]{1,2}
     | \d{1,3}
     | [ ]{2,8}

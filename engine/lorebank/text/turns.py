@@ -49,6 +49,7 @@ def speaker_of(text: str) -> str | None:
         return None
     said, _, rest = head[match.end() :].partition("\n")
     subtitle = rest.strip() and _is_title_case(said) and not _LABEL.match(rest.lstrip())
+    subtitle = subtitle or _is_restated(head.partition("\n")[0], rest)
     return None if subtitle and label.lower() not in _ROLES else label
 
 
@@ -61,6 +62,8 @@ def after_label(text: str) -> str:
 
 def is_conversation(lines: Sequence[str]) -> bool:
     """Whether a paragraph's labelled lines are turns, not the fields of a form, a log or YAML."""
+    if len(lines) > 1 and _is_restated(lines[0], lines[1]):
+        return False
     labelled = [line for line in lines if _LABEL.match(line.lstrip())]
     turns = [(speaker, after_label(line)) for line in labelled if (speaker := speaker_of(line))]
     speakers = {speaker.lower() for speaker, _ in turns}
@@ -118,7 +121,16 @@ def _is_title_case(line: str) -> bool:
     return bool(words) and not any(w[0].islower() for w in words) and not _SENTENCE_END.search(line)
 
 
+def _is_restated(line: str, rest: str) -> bool:
+    """An article's first sentence often starts with its title."""
+    title, rest = line.partition(" (")[0].strip(), rest.lstrip(' \n"“')
+    goes_on = regex.match(r"[\"”,]? (?:\(|\p{Ll})", rest[len(title) : len(title) + 3])
+    return rest.startswith(title) and bool(goes_on) and _is_title_case(title.rstrip(".!?"))
+
+
 def _is_title(line: str, rest: str) -> bool:
+    if _is_restated(line, rest):
+        return True
     if _LIST_ITEM.match(line) or line.endswith((",", ";", ":", "：")) or rest[:1].islower():
         return False
     if _LABEL.match(line) and _LABEL.match(rest):

@@ -1,0 +1,171 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lorebank.text.dates import Period, asks_when, event_period, query_window
+
+NOW = datetime(2024, 6, 12, 15, tzinfo=UTC)  # a Wednesday
+
+
+def days(period):
+    return period and " ".join(dict.fromkeys(str(t.date()) for t in (period.start, period.end)))
+
+
+@pytest.mark.parametrize(
+    ("words", "window"),
+    [
+        ("on 7 May 2023", "2023-05-07"),
+        ("on 7 May, 2023", "2023-05-07"),
+        ("on Sunday, May 7th, 2023", "2023-05-07"),
+        ("on the 8th of May", "2024-05-08"),
+        ("on 2023-05-07", "2023-05-07"),
+        ("on 25/12/2023", "2023-12-25"),
+        ("2023年5月7日", "2023-05-07"),
+        ("in May 2023", "2023-05-01 2023-05-31"),
+        ("in March", "2024-03-01 2024-03-31"),
+        ("in july", "2023-07-01 2023-07-31"),
+        ("in March last year", "2023-03-01 2023-03-31"),
+        ("in 2019", "2019-01-01 2019-12-31"),
+        ("in the 1990s", "1990-01-01 1999-12-31"),
+        ("in summer 2022", "2022-06-01 2022-08-31"),
+        ("in Q3 2024", "2024-07-01 2024-09-30"),
+        ("in the first week of June 2023", "2023-06-01 2023-06-07"),
+        ("in the last week of June 2023", "2023-06-24 2023-06-30"),
+        ("in the last two weeks of June 2023", "2023-06-17 2023-06-30"),
+        ("in the first weekend of June 2023", "2023-06-03 2023-06-04"),
+        ("on the last Friday of June 2023", "2023-06-30"),
+        ("in the second half of June 2023", "2023-06-16 2023-06-30"),
+        ("in early August", "2023-08-01 2023-08-10"),
+        ("in mid-August", "2023-08-11 2023-08-20"),
+        ("at the end of August", "2023-08-21 2023-08-31"),
+        ("the week before 9 June 2023", "2023-06-02 2023-06-08"),
+        ("last week before 9 June 2023", "2023-06-02 2023-06-08"),
+        ("the Sunday before 9 June 2023", "2023-06-04"),
+        ("two days after 9 June 2023", "2023-06-11"),
+        ("between March and May 2019", "2019-03-01 2019-05-31"),
+        ("between 3 and 9 June 2023", "2023-06-03 2023-06-09"),
+        ("between August 11 and August 15 2022", "2022-08-11 2022-08-15"),
+        ("from 2019 to 2021", "2019-01-01 2021-12-31"),
+        ("since March", "2024-03-01 2024-06-12"),
+        ("before 2020", "0002-01-01 2019-12-31"),
+        ("after 7 May 2023", "2023-05-08 9998-12-31"),
+        ("after 2019 and before 2021", "2020-01-01 2020-12-31"),
+        ("yesterday", "2024-06-11"),
+        ("last week", "2024-06-03 2024-06-09"),
+        ("last weekend", "2024-06-08 2024-06-09"),
+        ("last month", "2024-05-01 2024-05-31"),
+        ("last year", "2023-01-01 2023-12-31"),
+        ("last Friday", "2024-06-07"),
+        ("last summer", "2023-06-01 2023-08-31"),
+        ("two weeks ago", "2024-05-26 2024-06-01"),
+        ("in the past 3 days", "2024-06-09 2024-06-12"),
+    ],
+)
+def test_query_window(words, window):
+    assert days(query_window(f"What broke {words}?", NOW)) == window
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "Who may approve refunds?",
+        "Which of the 5 may approve refunds?",
+        "Who sat by the sun lamp?",
+        "What is in locker 2019?",
+        "Which lake dried up 40000 years ago?",
+        "Which lake dried up 40,000 years ago?",
+        "Which lake dried up 4000 years ago?",
+        "What did April say?",
+        "What is in April's bag?",
+        "What happened after June left?",
+        "What fits in 2000 words?",
+        "What broke on 01/02/2024?",
+        "What broke on 31 February 2024?",
+        "What changed in v2019.1.2?",
+        "What does PN-2019-04 fit?",
+        "How was the last day of school?",
+    ],
+)
+def test_no_window(query):
+    assert query_window(query, NOW) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "when"),
+    [
+        ("We fly tomorrow.", "2024-06-13"),
+        ("We move next month.", "2024-07-01 2024-07-31"),
+        ("It rained last night.", "2024-06-11"),
+        ("It came a few days ago.", "2024-06-07 2024-06-10"),
+        ("I left twenty-one years ago.", "2003-01-01 2003-12-31"),
+        ("We met on Friday.", "2024-06-07"),
+        ("We'll meet on Friday.", "2024-06-14"),
+        ("I am moving in August.", "2024-08-01 2024-08-31"),
+        ("It will ship in 3 days.", "2024-06-15"),
+        ("We built it in 3 days.", None),
+        ("I swim every Friday.", None),
+        ("I swam last Fri.", "2024-06-07"),
+        ("It opened on the 15th.", "2024-05-15"),
+        ("We ate well on Thanksgiving.", "2023-11-23"),
+        ("Last week was busy: on Thursday it broke.", "2024-06-06"),
+        ("Last year we booked for tomorrow.", "2023-01-01 2023-12-31"),
+        ("It is a 2005 film.", "2005-01-01 2005-12-31"),
+        ("I wrote a 1900 word essay.", None),
+        ("Ana Ruiz (1917–2002) was a chemist.", "1917-01-01 2002-12-31"),
+        ("2024-02-29", "2024-02-29"),
+        ("2024-02", "2024-02-01 2024-02-29"),
+        ("2019", "2019-01-01 2019-12-31"),
+        ("2019/2021", "2019-01-01 2021-12-31"),
+        ("2024-02-01/2024-02-07", "2024-02-01 2024-02-07"),
+        ("last Tuesday", "2024-06-11"),
+        ("0001-01-01T00:00+14:00", None),
+        ("9999-12-31", None),
+        ("2023-02-30", None),
+    ],
+)
+def test_event_period(text, when):
+    assert days(event_period(text, NOW)) == when
+
+
+def test_a_day_is_counted_in_the_speakers_zone():
+    at = datetime.fromisoformat
+    assert event_period("We drained the tank yesterday", at("2024-03-01T00:20+09:00")) == Period(
+        at("2024-02-29T00:00+09:00"), at("2024-02-29T23:59:59.999999+09:00")
+    )
+
+
+def test_an_iso_time_is_an_instant():
+    moment = datetime(2024, 2, 29, 1, 30, tzinfo=UTC)
+    assert event_period("2024-02-29T10:30+09:00", NOW) == Period(moment, moment)
+
+
+WORDS = (
+    "in last next the first fourth week weekend day of before after between and - May February 29 "
+    "0 9999 1000 2024 years decades ago Friday winter early half twenty past Q4 will tomorrow since"
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+@given(st.lists(st.sampled_from(WORDS.split())), st.datetimes(timezones=st.just(UTC)))
+def test_any_period_is_ordered_and_in_range(words, now):
+    for read in (query_window, event_period):
+        if period := read(" ".join(words), now):
+            assert period.start <= period.end
+            assert 2 <= period.start.year <= period.end.year <= 9998
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("When did it break?", True),
+        ("In what year did she leave?", True),
+        ("How long ago was that?", True),
+        ("Do you know when it opens?", True),
+        ("What did she eat when she was ill?", False),
+        ("When I was away, who called?", False),
+    ],
+)
+def test_asks_when(query, expected):
+    assert asks_when(query) is expected
