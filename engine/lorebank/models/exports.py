@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from lorebank.errors import SetupError
 
-VERSION = 1  # raise it when an export's contents change
+VERSION = 2  # raise it when an export's contents change
 MANIFEST, GRAPH, TOKENIZER, FAILURE = "manifest.json", "model.onnx", "tokenizer.json", "failure.txt"
 
 

@@ -15,6 +15,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 _CONTRIB = "com.microsoft"
 _FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "Gelu"}
 _WEIGHT_RANGE = 64  # without VNNI, x86 adds two products in 16 bits: 2 * 255 * 64 still fits
+_SMOOTHING = 0.4  # halves the default models' error; from 0.25 to 0.5 it is much the same
 _TINY = 1e-6
 
 Array = NDArray[Any]
@@ -75,10 +76,9 @@ class Graph:
         return self._add_and_norm(layer.output.LayerNorm, states, *narrow)
 
     def _dense(self, states: str, *linears: Any) -> list[str]:
-        """Apply layers in int8, with the input's outliers moved into the weights (SmoothQuant)."""
+        """Apply layers in int8, with a share of the input's outliers moved into the weights."""
         weights = [_array(linear.weight) for linear in linears]
-        heaviest = np.abs(np.concatenate(weights)).max(axis=0)
-        shift = np.sqrt((self._peaks[linears[0]] + _TINY) / (heaviest + _TINY))
+        shift = (self._peaks[linears[0]] + _TINY) ** _SMOOTHING
         smooth = self._op("Mul", states, 1 / shift)
         return [
             self._op("DynamicQuantizeMatMul", smooth, *_int8(w * shift), "", _array(linear.bias))

@@ -30,7 +30,7 @@ class TorchRunner:
 
     def run(self, inputs: Sequence[Input], deadline: float | None = None) -> NDArray[np.float32]:
         """One row for each input, or `TimeoutError`."""
-        rows = []
+        rows: list[NDArray[np.float32]] = []
         for batch in _batches(inputs, self._budget):
             timeout = None if deadline is None else deadline - time.monotonic()
             rows += self._turns.map(self._predict, [batch], timeout=timeout)
