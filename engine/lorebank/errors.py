@@ -1,4 +1,4 @@
-"""Every error that Lorebank raises on purpose. A message says what is wrong and what to do."""
+"""The errors that callers catch. A message says what is wrong and what to do."""
 
 
 class LorebankError(Exception):

@@ -1,10 +1,14 @@
 """The settings, each read from a `LOREBANK_*` variable unless it is passed in."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path, user_data_path
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from lorebank.errors import SetupError
 
 
 class Settings(BaseSettings):
@@ -46,8 +50,18 @@ class Settings(BaseSettings):
     """The embeddings endpoint's key."""
     reranker_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """A sentence-transformers cross-encoder's name or folder."""
+    reranker_timeout: float = Field(2, gt=0)
+    """Seconds that a `mid` recall waits for the reranker, and a `high` one three times as long."""
 
     @field_validator("data_dir", "cache_dir", "postgres_bin")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+
+def read_settings(overrides: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        problems = (f"LOREBANK_{str(p['loc'][0]).upper()}: {p['msg']}" for p in error.errors())
+        raise SetupError("; ".join(problems)) from None

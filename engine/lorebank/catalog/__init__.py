@@ -1,0 +1,1 @@
+"""What a bank holds, to list, read, change and delete."""

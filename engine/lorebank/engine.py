@@ -1,0 +1,92 @@
+"""`Lorebank`: the whole engine, in process."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from types import TracebackType
+from typing import Any, Self
+
+from lorebank.jobs.runner import Runner
+from lorebank.jobs.worker import Worker
+from lorebank.plans import CHORES, PLANS
+from lorebank.recall.pipeline import recall
+from lorebank.retain.later import extract_backlog
+from lorebank.retain.pipeline import retain
+from lorebank.services import open_services
+from lorebank.settings import Settings, read_settings
+from lorebank.types.fields import parse, parse_bank_id, request_from
+from lorebank.types.recall import RecallRequest, RecallResult
+from lorebank.types.retain import Item, RetainRequest, RetainResult
+
+Content = str | Item | Mapping[str, Any]
+
+
+class Lorebank:
+    """Long-term memory. One instance serves any number of banks and threads.
+
+    Keyword arguments are `Settings`, and go before the `LOREBANK_*` variables. With `worker=False`,
+    queued work is left to other processes.
+    """
+
+    def __init__(self, *, worker: bool = True, **settings: Any) -> None:
+        self.settings: Settings = read_settings(settings)
+        with ExitStack() as closing:
+            self._services = open_services(self.settings, closing)
+            self._runner = Runner(self._services, PLANS)
+            closing.callback(self._runner.close)
+            if worker:
+                closing.callback(Worker(self._runner, CHORES).close)
+            self._closing = closing.pop_all()
+
+    def retain(
+        self, bank_id: str, content: Content | Sequence[Content] | RetainRequest, **options: Any
+    ) -> RetainResult:
+        """Remember a text or several, and make the bank if it is new.
+
+        The options are `RetainRequest`'s fields, and `Item`'s for all the items at once.
+        """
+        request = content if isinstance(content, RetainRequest) and not options else None
+        return retain(
+            self._runner, parse_bank_id(bank_id), request or _retain_request(content, options)
+        )
+
+    def recall(self, bank_id: str, query: str | RecallRequest, **options: Any) -> RecallResult:
+        """Find the memories that bear on a query. The options are `RecallRequest`'s fields."""
+        request = request_from(RecallRequest, query, options)
+        return recall(self._services, parse_bank_id(bank_id), request)
+
+    def extract_backlog(self, bank_id: str) -> str | None:
+        """Queue extraction of what was retained with no LLM, or failed.
+
+        Returns the operation's id, or None if nothing waits.
+        """
+        return extract_backlog(self._services, parse_bank_id(bank_id))
+
+    def close(self) -> None:
+        """Unfinished work stays queued for the next process."""
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+
+def _retain_request(content: Any, options: dict[str, Any]) -> RetainRequest:
+    if isinstance(content, RetainRequest):
+        options, content = {**dict(content), **options}, options.get("items", content.items)
+    shared = {name: options.pop(name) for name in Item.model_fields if name in options}
+    contents = content if isinstance(content, list | tuple) else [content]
+    items = [{**shared, **_item_fields(each)} for each in contents]
+    return parse(RetainRequest, {**options, "items": items})
+
+
+def _item_fields(content: Any) -> Mapping[str, Any]:
+    if isinstance(content, Item):
+        return content.model_dump(exclude_unset=True)
+    return content if isinstance(content, Mapping) else {"content": content}

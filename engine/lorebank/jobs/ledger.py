@@ -1,0 +1,147 @@
+"""An operation's passage through its states.
+
+pending → processing → completed, or back to pending, or failed; cancelled at any point. A run holds
+a lease on its operation, and may write for it only while that lease is the operation's own.
+"""
+
+import random
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
+
+from lorebank.jobs.queue import Lane, enqueue
+from lorebank.store.ids import new_id
+from lorebank.store.sql import Record
+from lorebank.store.tables import operations
+
+LEASE_SECONDS = 10.0
+RETRY_SECONDS = (1.0, 3.0, 10.0, 30.0, 120.0)  # one more failure, and the operation has failed
+
+_LAPSED = "the process that ran this operation died or hung"
+
+
+class Lease(NamedTuple):
+    bank_id: str
+    operation_id: str
+    token: str
+
+
+def find(connection: Connection, bank_id: str, operation_id: str) -> Record | None:
+    return connection.execute(select(operations).where(_the(bank_id, operation_id))).first()
+
+
+def submit(
+    connection: Connection, bank_id: str, kind: str, lane: Lane, delay: float = 0, /, **fields: Any
+) -> str:
+    """Record an operation and queue it, in the caller's transaction. Returns its id."""
+    row = {"id": new_id(), "bank_id": bank_id, "kind": kind, "status": "pending", **fields}
+    connection.execute(insert(operations), row)
+    enqueue(connection, bank_id, row["id"], lane, delay)
+    return str(row["id"])
+
+
+def begin(connection: Connection, bank_id: str, kind: str, **fields: Any) -> Lease:
+    """Record an operation that the caller runs itself. Should it die, its lease lapses."""
+    row = {"id": new_id(), "bank_id": bank_id, "kind": kind, **_leased(), **fields}
+    connection.execute(insert(operations).values(row))
+    return Lease(bank_id, row["id"], row["lease"])
+
+
+def claim(connection: Connection, bank_id: str, operation_id: str) -> Record | None:
+    """Lease a pending operation. A job that is delivered twice gets None the second time."""
+    pending = and_(_the(bank_id, operation_id), operations.c.status == "pending")
+    claiming = update(operations).where(pending).values(**_leased(), retry_at=None)
+    return connection.execute(claiming.returning(operations)).first()
+
+
+def renew(connection: Connection, lease: Lease, **fields: Any) -> bool:
+    """False if the lease is lost: the operation was cancelled, deleted or given to another run."""
+    return _change(connection, lease, lease_until=_after(LEASE_SECONDS), **fields)
+
+
+def complete(connection: Connection, lease: Lease) -> None:
+    _change(connection, lease, status="completed", lease=None, error=None, failures=0)
+
+
+def hand_on(
+    connection: Connection, lease: Lease, lane: Lane, delay: float = 0, **fields: Any
+) -> None:
+    """Give the lease up, and queue the rest of the work."""
+    if _change(connection, lease, status="pending", lease=None, **fields):
+        enqueue(connection, lease.bank_id, lease.operation_id, lane, delay)
+
+
+def fail(connection: Connection, lease: Lease, lane: Lane, error: str, wait: float = 0) -> None:
+    """Try again later, no sooner than `wait`, unless there have been too many failures in a row."""
+    failures = connection.scalar(select(operations.c.failures).where(_held(lease)))
+    if failures is None:
+        return
+    fields: Mapping[str, Any] = {"error": error, "failures": failures + 1}
+    if failures >= len(RETRY_SECONDS):
+        _change(connection, lease, status="failed", lease=None, **fields)
+        return
+    # The jitter parts healthy operations from one that keeps killing the process they share.
+    delay = max(wait, RETRY_SECONDS[failures] * random.uniform(0.5, 1.5))
+    hand_on(connection, lease, lane, delay, retry_at=_after(delay), **fields)
+
+
+def lapsed(connection: Connection) -> list[Lease]:
+    """The leases that nobody has renewed, in any bank."""
+    leases = select(operations.c.bank_id, operations.c.id, operations.c.lease).where(
+        operations.c.status == "processing", operations.c.lease_until < func.now()
+    )
+    return [Lease(*row) for row in connection.execute(leases.limit(1000))]
+
+
+def revoke(connection: Connection, lease: Lease) -> None:
+    """Count a lapse as a failure, unless the lease has been renewed since."""
+    still = select(operations.c.id).where(_held(lease), operations.c.lease_until < func.now())
+    if connection.scalar(still.with_for_update()):
+        fail(connection, lease, Lane.QUICK, _LAPSED)
+
+
+def cancel(connection: Connection, bank_id: str, operation_id: str) -> bool:
+    """Stop an operation that has not ended. What it has stored stays."""
+    open_ = and_(_the(bank_id, operation_id), operations.c.status.in_(("pending", "processing")))
+    return _set(connection, open_, status="cancelled", lease=None, retry_at=None)
+
+
+def retry(connection: Connection, bank_id: str, operation_id: str) -> bool:
+    """Take up a failed or cancelled operation where it stopped."""
+    ended = and_(_the(bank_id, operation_id), operations.c.status.in_(("failed", "cancelled")))
+    if retried := _set(connection, ended, status="pending", failures=0, error=None):
+        enqueue(connection, bank_id, operation_id, Lane.QUICK)
+    return retried
+
+
+def spend(connection: Connection, lease: Lease, counts: Mapping[str, int]) -> None:
+    """Add to the operation's counters. Tokens count even when the lease is lost."""
+    sums = {name: operations.c[name] + count for name, count in counts.items()}
+    _set(connection, _the(lease.bank_id, lease.operation_id), **sums)
+
+
+def _the(bank_id: str, operation_id: str) -> ColumnElement[bool]:
+    return and_(operations.c.bank_id == bank_id, operations.c.id == operation_id)
+
+
+def _held(lease: Lease) -> ColumnElement[bool]:
+    return and_(_the(lease.bank_id, lease.operation_id), operations.c.lease == lease.token)
+
+
+def _change(connection: Connection, lease: Lease, /, **fields: Any) -> bool:
+    return _set(connection, _held(lease), **fields)
+
+
+def _set(connection: Connection, which: ColumnElement[bool], /, **fields: Any) -> bool:
+    change = update(operations).where(which).values(**fields, updated_at=func.now())
+    return connection.execute(change).rowcount > 0
+
+
+def _leased() -> dict[str, Any]:
+    return {"status": "processing", "lease": new_id(), "lease_until": _after(LEASE_SECONDS)}
+
+
+def _after(seconds: float) -> ColumnElement[Any]:
+    return func.clock_timestamp() + timedelta(seconds=seconds)

@@ -1,0 +1,104 @@
+"""Carry operations through their steps, for a waiting caller or for a worker."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from lorebank.errors import LorebankError, UnavailableError
+from lorebank.jobs import ledger
+from lorebank.jobs.ledger import Lease
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import LeaseLostError, Plans, Run
+from lorebank.jobs.threads import in_background
+from lorebank.models.llm import RateLimitedError
+from lorebank.services import Services
+
+log = logging.getLogger(__name__)
+
+TURN_SECONDS = 5.0  # after this long, a job makes way for those of other banks
+HUNG_SECONDS = 600.0  # without progress, on top of the LLM's own timeout
+_MAX_WAIT_SECONDS = 3600.0
+
+
+class Runner:
+    """Keeps the leases of this process's runs alive for as long as they make progress."""
+
+    def __init__(self, services: Services, plans: Plans) -> None:
+        self.services = services
+        self._plans = plans
+        self._runs: set[Run] = set()
+        self._closed = threading.Event()
+        self._keeper = in_background(self._keep_leases, "leases")
+
+    def claim(self, bank_id: str, operation_id: str) -> Run | None:
+        with self.services.database.write() as connection:
+            row = ledger.claim(connection, bank_id, operation_id)
+        if not row:
+            return None
+        lease = Lease(bank_id, operation_id, row.lease)
+        return Run(self.services, lease, row.kind, row.params, row.failures)
+
+    def perform(self, run: Run, lanes: Collection[Lane], *, take_turns: bool = False) -> None:
+        """Do the steps that lie in these lanes, and queue the rest. Failures go on the record."""
+        self._runs.add(run)
+        try:
+            self._advance(run, lanes, time.monotonic() + TURN_SECONDS if take_turns else None)
+        finally:
+            self._runs.discard(run)
+
+    def close(self) -> None:
+        """Put unfinished runs back in the queue, with no failure counted."""
+        self._closed.set()
+        self._keeper.result()
+        for run in list(self._runs):
+            run.stopped = True
+            with suppress(UnavailableError), self.services.database.write() as connection:
+                ledger.hand_on(connection, run.lease, Lane.QUICK)
+
+    def _advance(self, run: Run, lanes: Collection[Lane], turn_ends: float | None) -> None:
+        lane = Lane.QUICK
+        try:
+            for step in self._plans[run.kind]:
+                lane, more = step.lane, step.wanted(run)
+                while more and lane in lanes:
+                    more = step.work(run)
+                    if turn_ends and time.monotonic() > turn_ends:
+                        break
+                if more:
+                    with self.services.database.write() as connection:
+                        return ledger.hand_on(connection, run.lease, lane)
+            with self.services.database.write() as connection:
+                ledger.complete(connection, run.lease)
+        except LeaseLostError:
+            log.info("operation.stopped", extra={"operation_id": run.operation_id})
+        except Exception as error:  # noqa: BLE001 - logged, and kept on the operation
+            self._fail(run, lane, error)
+
+    def _fail(self, run: Run, lane: Lane, error: Exception) -> None:
+        if run.stopped:
+            return
+        expected = isinstance(error, LorebankError)
+        message = (
+            str(error) if expected else f"internal error ({type(error).__name__}); see the log"
+        )
+        details = {"operation_id": run.operation_id, "error": message}
+        log.warning("operation.attempt_failed", extra=details, exc_info=not expected)
+        wait = error.retry_after if isinstance(error, RateLimitedError) else 0
+        # With the database down as well, the lease lapses and the operation is taken up from there.
+        with suppress(UnavailableError), self.services.database.write() as connection:
+            ledger.fail(connection, run.lease, lane, message, min(wait, _MAX_WAIT_SECONDS))
+
+    def _keep_leases(self) -> None:
+        while not self._closed.wait(ledger.LEASE_SECONDS / 5):
+            for run in list(self._runs):
+                with suppress(UnavailableError):
+                    self._keep(run)
+
+    def _keep(self, run: Run) -> None:
+        if time.monotonic() - run.active_at > HUNG_SECONDS + self.services.settings.llm_timeout:
+            run.stopped = True
+        if not run.stopped:
+            with self.services.database.write() as connection:
+                run.stopped = not ledger.renew(connection, run.lease)

@@ -1,0 +1,23 @@
+"""Threads that cannot keep a process from ending."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_background(work: Callable[[], T], name: str) -> Future[T]:
+    """An executor's threads are joined at exit, so a stalled LLM call would block a shutdown."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def settle() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001 - raised again by future.result()
+            future.set_exception(error)
+
+    threading.Thread(target=settle, name=f"lorebank-{name}", daemon=True).start()
+    return future

@@ -1,0 +1,118 @@
+"""The worker: procrastinate's loop for each lane, in a thread of its own."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import ConnectorException
+
+from lorebank.errors import UnavailableError
+from lorebank.jobs import ledger
+from lorebank.jobs.queue import TASK, Lane
+from lorebank.jobs.runner import Runner
+from lorebank.jobs.threads import in_background
+from lorebank.services import Services
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25  # no LISTEN, which a pooler in transaction mode cannot carry
+DRAIN_SECONDS = 5.0
+_CHORE_SECONDS = 2.0
+
+Chore = Callable[[Services], None]
+"""Called every few seconds by every worker. It queues work that has fallen due."""
+
+
+class Worker:
+    def __init__(self, runner: Runner, chores: Sequence[Chore] = ()) -> None:
+        self._runner = runner
+        self._chores = (_revoke_lapsed, *chores)
+        self._stopping = False
+        self._done = in_background(lambda: asyncio.run(self._serve()), "worker")
+
+    def close(self) -> None:
+        """Take no more jobs, and give those under way a moment to finish."""
+        self._stopping = True
+        with suppress(TimeoutError):
+            self._done.result(DRAIN_SECONDS + 2)
+
+    async def _serve(self) -> None:
+        services = self._runner.services
+        connector = procrastinate.PsycopgConnector(
+            conninfo=services.database.url,
+            kwargs={"prepare_threshold": None, "connect_timeout": 5},
+            min_size=1,
+            max_size=2,
+            timeout=5,
+        )
+        app = procrastinate.App(connector=connector)
+        retry = procrastinate.RetryStrategy(wait=2)  # a job raises only if it cannot claim
+        app.task(name=TASK, pass_context=True, retry=retry)(self._job)
+        loops = [partial(_lane, app, Lane.QUICK, 2), partial(self._tidy, app)]
+        if services.llm:
+            loops.append(partial(_lane, app, Lane.LLM, services.settings.llm_concurrency))
+        async with app.open_async():
+            tasks = [asyncio.create_task(self._persist(loop)) for loop in loops]
+            while not self._stopping:
+                await asyncio.sleep(0.05)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
+        """procrastinate's worker ends when it loses the database; ours waits for it."""
+        while not self._stopping:
+            try:
+                await loop()
+            except (ConnectorException, psycopg.Error, UnavailableError):
+                log.warning("worker.database_unavailable")
+            except Exception:
+                log.exception("worker.failed")
+            if not self._stopping:
+                await asyncio.sleep(_CHORE_SECONDS)
+
+    async def _job(self, context: procrastinate.JobContext, /, **operation: Any) -> None:
+        run = await asyncio.to_thread(self._runner.claim, **operation)
+        if not run:
+            return
+        lanes = {Lane.QUICK, Lane(context.job.queue)}
+        perform = partial(self._runner.perform, run, lanes, take_turns=True)
+        done = asyncio.wrap_future(in_background(perform, "job"))
+        while not (done.done() or run.stopped):  # a run that hangs is left behind
+            await asyncio.wait([done], timeout=1)
+
+    async def _tidy(self, app: procrastinate.App) -> None:
+        for chore in self._chores:
+            await asyncio.to_thread(chore, self._runner.services)
+        stalled = await app.job_manager.get_stalled_jobs(
+            seconds_since_heartbeat=ledger.LEASE_SECONDS
+        )
+        for job in stalled:
+            with suppress(ConnectorException):  # another worker got to it first
+                await app.job_manager.retry_job(job)
+
+
+async def _lane(app: procrastinate.App, lane: Lane, concurrency: int) -> None:
+    await app.run_worker_async(
+        queues=[lane.value],
+        concurrency=concurrency,
+        fetch_job_polling_interval=POLL_SECONDS,
+        update_heartbeat_interval=ledger.LEASE_SECONDS / 5,
+        shutdown_graceful_timeout=DRAIN_SECONDS,
+        listen_notify=False,
+        install_signal_handlers=False,
+        delete_jobs="always",
+    )
+
+
+def _revoke_lapsed(services: Services) -> None:
+    with services.database.read() as connection:
+        leases = ledger.lapsed(connection)
+    for lease in leases:
+        with services.database.write() as connection:
+            ledger.revoke(connection, lease)

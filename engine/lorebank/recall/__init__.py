@@ -1,0 +1,1 @@
+"""Recall: four strategies, then fuse, rerank, weigh and pack."""

@@ -1,0 +1,112 @@
+"""What a caller may ask for beside the results. Each is read through the scope."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from sqlalchemy import BigInteger, Connection, Integer, bindparam, select, true
+
+from lorebank.recall.shortlist import Finalist, shown
+from lorebank.store.reading import load
+from lorebank.store.scope import Conditions, Scope
+from lorebank.store.sql import BANK, Statement, rows_of
+from lorebank.store.tables import Id, evidence, memories
+from lorebank.store.threads import PAUSE
+from lorebank.text.tokens import estimate_tokens
+from lorebank.types.memory import Memory
+from lorebank.types.recall import Allowance, Neighbour, RecalledChunk, RecalledEntity
+
+T = TypeVar("T")
+
+
+def windows(
+    connection: Connection, scope: Scope, chosen: Sequence[Finalist], reach: int
+) -> dict[str, list[Neighbour]]:
+    """The passages around each result's own, in its document or its conversation."""
+    placed = {f.candidate.id: f.candidate for f in chosen if f.candidate.position is not None}
+    rows = scope.run(
+        connection,
+        _around,
+        ids=list(placed),
+        threads=[candidate.thread for candidate in placed.values()],
+        positions=[candidate.position for candidate in placed.values()],
+        reach=reach,
+    ).all()
+    loaded = load(connection, scope, {neighbour_id for _, neighbour_id, _ in rows})
+    found = defaultdict(list)
+    for memory_id, neighbour_id, offset in sorted(rows, key=lambda row: row[2]):
+        own, other = placed[memory_id], loaded[neighbour_id].memory
+        together = own.threaded or own.document_id == other.document_id
+        text = shown(loaded[neighbour_id], scope)
+        if text and (together or abs(own.said_at - other.mentioned_at) <= PAUSE * abs(offset)):
+            found[memory_id].append(Neighbour(id=neighbour_id, text=text, offset=offset))
+    return found
+
+
+def _around(conditions: Conditions) -> Statement:
+    hit = rows_of(id=Id, thread=BigInteger, position=Integer)
+    reach = bindparam("reach", type_=Integer)
+    close = select(memories.c.id, memories.c.position - hit.c.position).where(
+        memories.c.thread == hit.c.thread,
+        memories.c.position.between(hit.c.position - reach, hit.c.position + reach),
+        memories.c.position != hit.c.position,
+        memories.c.ordinal.is_not(None),
+        conditions.on(memories),
+    )
+    near = close.offset(0).lateral()
+    return select(hit.c.id, near).select_from(hit.join(near, true()))
+
+
+def chunks(connection: Connection, scope: Scope, chosen: Sequence[Finalist]) -> list[RecalledChunk]:
+    ids = dict.fromkeys(f.loaded.memory.chunk_id for f in chosen if f.loaded.memory.chunk_id)
+    loaded = load(connection, scope, ids)
+    return [
+        RecalledChunk(id=key, text=shown(loaded[key], scope), chunk_index=loaded[key].ordinal or 0)
+        for key in ids
+        if key in loaded
+    ]
+
+
+def source_facts(
+    connection: Connection, scope: Scope, chosen: Sequence[Finalist]
+) -> dict[str, list[Memory]]:
+    """The facts of each observation."""
+    ids = [f.candidate.id for f in chosen if f.loaded.memory.origin == "consolidated"]
+    pairs = scope.run(connection, _grounds, ids=ids).all()
+    loaded = load(connection, scope, {fact_id for _, fact_id in pairs})
+    found = defaultdict(list)
+    for observation_id, fact_id in pairs:
+        if fact_id in loaded:
+            found[observation_id].append(loaded[fact_id].memory)
+    return found
+
+
+def _grounds(_: Conditions) -> Statement:
+    wanted = rows_of(id=Id)
+    return select(evidence.c.memory_id, evidence.c.source_id).where(
+        evidence.c.bank_id == BANK, evidence.c.memory_id == wanted.c.id
+    )
+
+
+def entities(chosen: Sequence[Finalist]) -> list[RecalledEntity]:
+    names = {
+        entity_id: name
+        for finalist in chosen
+        for entity_id, name in zip(
+            finalist.loaded.entity_ids, finalist.loaded.memory.entities, strict=True
+        )
+        if finalist.text == finalist.loaded.memory.text or name in finalist.text
+    }
+    return [RecalledEntity(entity_id=key, canonical_name=name) for key, name in names.items()]
+
+
+def within(
+    allowance: Allowance, found: Iterable[T], key_and_text: Callable[[T], tuple[str, str]]
+) -> dict[str, T]:
+    kept, room = {}, allowance.max_tokens
+    for each in found:
+        key, text = key_and_text(each)
+        if key not in kept and (cost := estimate_tokens(text)) <= room:
+            kept[key] = each
+            room -= cost
+    return kept

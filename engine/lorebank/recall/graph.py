@@ -1,0 +1,168 @@
+"""The graph strategy: from the query's entities and the best hits, over entities and causes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    FromClause,
+    all_,
+    bindparam,
+    false,
+    literal,
+    null,
+    select,
+    true,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from lorebank.recall.probe import Probe
+from lorebank.store.scope import Conditions
+from lorebank.store.sql import BANK, Statement, rows_of
+from lorebank.store.tables import Id, causes, entities, mentions
+
+HUB = 200  # an entity with more mentions leads nowhere in particular, unless the scope is narrow
+ENTITIES_A_MEMORY = 16
+FADING = 0.7  # what is left of a hit's strength after each hop
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """How the walk came to a memory."""
+
+    strength: float
+    source_id: str | None
+    """The memory that it came from; None if the query named the entity."""
+    entity: str | None
+    """None for a link between a cause and its effect."""
+    to_subject: bool = False
+    """The entity is the memory's speaker or heading."""
+    previous: "Link | None" = None
+
+
+def rarity(mention_count: int) -> float:
+    """1 for an entity that only two memories share, and ever less for more."""
+    return float((2 / max(mention_count, 2)) ** 0.5)
+
+
+def from_query(probe: Probe) -> dict[str, Link]:
+    """The memories that mention an entity which the query names, rarest entity first."""
+    named = {entity.id: entity for entity in probe.bank.named}
+    if not named:
+        return {}
+    links: dict[str, Link] = {}
+    rows = probe.run(_mentioning, ids=list(named), fan_out=probe.effort.fan_out)
+    for entity_id, memory_id, is_subject in rows.all():
+        entity = named[entity_id]
+        links.setdefault(
+            memory_id, Link(rarity(entity.mention_count), None, entity.name, is_subject)
+        )
+    return links
+
+
+def walk(probe: Probe, seeds: Mapping[str, float], hops: int) -> dict[str, Link]:
+    """The strongest link to each memory within reach of the seeds, strongest first."""
+    reached: dict[str, Link] = {}
+    frontier: Mapping[str, tuple[float, Link | None]] = {k: (s, None) for k, s in seeds.items()}
+    for _ in range(hops):
+        for memory_id, link in _hop(probe, frontier):
+            if memory_id not in reached or link.strength > reached[memory_id].strength:
+                reached[memory_id] = link
+        onward = [key for key in _strongest(reached) if key not in seeds and key not in frontier]
+        onward = onward[: probe.effort.seeds]
+        frontier = {key: (FADING * reached[key].strength, reached[key]) for key in onward}
+    return {key: reached[key] for key in _strongest(reached)[: probe.effort.depth // 2]}
+
+
+def _strongest(links: Mapping[str, Link]) -> list[str]:
+    return sorted(links, key=lambda key: (-links[key].strength, not links[key].to_subject, key))
+
+
+def _hop(
+    probe: Probe, frontier: Mapping[str, tuple[float, Link | None]]
+) -> Iterable[tuple[str, Link]]:
+    if not frontier:
+        return
+    fan_out = probe.effort.fan_out
+    named = [entity.id for entity in probe.bank.named]
+    rows = probe.run(_neighbours, ids=list(frontier), named=named, fan_out=fan_out).all()
+    in_scope = Counter((row.source_id, row.entity_id) for row in rows)
+    for source_id, entity_id, name, mention_count, memory_id, is_subject in rows:
+        strength, previous = frontier[source_id]
+        if memory_id == source_id or (previous and _turns_back(previous, memory_id, name)):
+            continue
+        seen = in_scope[source_id, entity_id]
+        weight = rarity(seen if seen < fan_out else mention_count)
+        yield memory_id, Link(strength * weight, source_id, name, is_subject, previous)
+
+
+def _turns_back(previous: Link, memory_id: str, entity: str | None) -> bool:
+    return memory_id == previous.source_id or (entity is not None and entity == previous.entity)
+
+
+def _of_entity(conditions: Conditions, entity_id: ColumnElement[str]) -> FromClause:
+    """A bounded number of the entity's mentions in scope: as the subject first, then the latest."""
+    mention = mentions.alias()
+    return (
+        select(mention.c.memory_id, mention.c.is_subject)
+        .select_from(mention.join(conditions.admit(mention.c.memory_id), true()))
+        .where(mention.c.bank_id == BANK, mention.c.entity_id == entity_id)
+        .order_by(mention.c.is_subject.desc(), mention.c.memory_id.desc())
+        .limit(bindparam("fan_out"))
+        .lateral()
+    )
+
+
+def _mentioning(conditions: Conditions) -> Statement:
+    named = rows_of(id=Id)
+    mention = _of_entity(conditions, named.c.id)
+    return select(named.c.id, mention).select_from(named.join(mention, true()))
+
+
+def _neighbours(conditions: Conditions) -> CompoundSelect[Any]:
+    return union_all(
+        _by_entity(conditions),
+        _by_cause(conditions, causes.c.effect_id, causes.c.cause_id),
+        _by_cause(conditions, causes.c.cause_id, causes.c.effect_id),
+    )
+
+
+def _by_entity(conditions: Conditions) -> Statement:
+    """An entity that the query names is no bridge: its memories have been found already."""
+    source = rows_of(id=Id)
+    own = select(entities.c.id, entities.c.name, entities.c.mention_count).where(
+        entities.c.bank_id == BANK, entities.c.id == mentions.c.entity_id
+    )
+    each = own.limit(1).lateral()
+    shared = select(each).select_from(mentions.join(each, true()))
+    shared = shared.where(
+        mentions.c.bank_id == BANK,
+        mentions.c.memory_id == source.c.id,
+        each.c.mention_count > 1,
+        true() if conditions.narrow else each.c.mention_count <= HUB,
+        each.c.id != all_(bindparam("named", type_=ARRAY(Id))),
+    )
+    entity = shared.order_by(each.c.mention_count, each.c.id).limit(ENTITIES_A_MEMORY).lateral()
+    mention = _of_entity(conditions, entity.c.id)
+    return select(
+        source.c.id.label("source_id"),
+        entity.c.id.label("entity_id"),
+        entity.c.name,
+        entity.c.mention_count,
+        mention,
+    ).select_from(source.join(entity, true()).join(mention, true()))
+
+
+def _by_cause(
+    conditions: Conditions, near: ColumnElement[str], far: ColumnElement[str]
+) -> Statement:
+    source = rows_of(id=Id)
+    linked = select(far.label("id")).select_from(causes.join(conditions.admit(far), true()))
+    linked = linked.where(causes.c.bank_id == BANK, near == source.c.id)
+    other = linked.limit(bindparam("fan_out")).lateral()
+    columns = (source.c.id, null(), null(), literal(2), other.c.id, false())
+    return select(*columns).select_from(source.join(other, true()))

@@ -1,0 +1,203 @@
+"""Recall from end to end. A connection is held only while no model is at work."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from lorebank.errors import ModelError
+from lorebank.recall import reply, semantic, trace
+from lorebank.recall.budgets import EFFORTS
+from lorebank.recall.fuse import fuse, reconsider
+from lorebank.recall.gather import Gathered, gather
+from lorebank.recall.pack import pack
+from lorebank.recall.pool import Candidate
+from lorebank.recall.probe import Probe
+from lorebank.recall.query import LONG_QUERY_TOKENS, Query, condense, pieces_of, read_query
+from lorebank.recall.rerank import rerank
+from lorebank.recall.scoring import score
+from lorebank.recall.shortlist import Finalist, load_finalists
+from lorebank.recall.stopwatch import Stopwatch
+from lorebank.recall.survey import Survey, survey
+from lorebank.services import Services
+from lorebank.store.database import tune
+from lorebank.store.scope import Conditions, Scope
+from lorebank.store.vectors import Vector, as_literal
+from lorebank.text.terms import terms
+from lorebank.text.tokens import estimate_tokens
+from lorebank.types.recall import Explanation, RecallRequest, RecallResult, Strategy
+
+_MOST_TERMS_SURVEYED = 5000
+
+
+def recall(services: Services, bank_id: str, request: RecallRequest) -> RecallResult:
+    return _Recall(services, bank_id, request).run()
+
+
+@dataclass
+class _Found:
+    """What the searched banks have given."""
+
+    banks: dict[str, Survey] = field(default_factory=dict)
+    lists: dict[Strategy, list[str]] = field(default_factory=dict)
+    candidates: list[Candidate] = field(default_factory=list)
+    finalists: list[Finalist] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+
+
+class _Recall:
+    def __init__(self, services: Services, bank_id: str, request: RecallRequest) -> None:
+        self.watch = Stopwatch()
+        self.services, self.request = services, _with_window_as_filter(request)
+        self.now = request.as_of or request.query_timestamp or datetime.now(UTC)
+        conditions = Conditions(self.request)
+        bank_ids = dict.fromkeys((bank_id, *request.also_banks))
+        self.scopes = [Scope(each, conditions, self.now) for each in bank_ids]
+        effort = EFFORTS[request.budget]
+        self.limit = request.limit or effort.results
+        self.effort = replace(effort, depth=max(effort.depth, self.limit))
+        self.degraded: list[str] = []
+
+    def run(self) -> RecallResult:
+        with self.watch.stage("query"):
+            query = self._read_query()
+        with self.watch.stage("embed"):
+            vector = self._embed(query)
+        found = _Found()
+        with self.services.database.read(plan_cache_mode="force_generic_plan") as connection:
+            for scope in self.scopes:
+                self._search(connection, scope, query, vector, found)
+        ranked = self._rank(query, vector, found)
+        with self.watch.stage("pack"):
+            chosen = pack(ranked, self.request, self.limit)
+            hits = [reply.hit(finalist, found.texts) for finalist in chosen]
+        return self._finish(
+            RecallResult(results=hits, degraded=self.degraded), query, found, chosen
+        )
+
+    def _read_query(self) -> Query:
+        text, wanted = self.request.query, self.request.strategies
+        if estimate_tokens(text) > LONG_QUERY_TOKENS:
+            text = self._condensed(text)
+        query = read_query(text, self.request.query_timestamp or self.now)
+        if "temporal" not in wanted:
+            query = replace(query, window=None, asks_when=False)
+        return query if "graph" in wanted else replace(query, name_keys=[])
+
+    def _condensed(self, text: str) -> str:
+        pieces = pieces_of(text)
+        known = list(dict.fromkeys(term for found in pieces.values() for term in sorted(found)))
+        half = _MOST_TERMS_SURVEYED // 2
+        with self.services.database.read() as connection:
+            banks = [
+                survey(connection, s.bank_id, {*known[:half], *known[-half:]}) for s in self.scopes
+            ]
+        rarity = {term: bank.idf(n) for bank in banks if bank for term, n in bank.holders.items()}
+        return condense(pieces, rarity)
+
+    def _embed(self, query: Query) -> Vector | None:
+        if "semantic" not in self.request.strategies:
+            return None
+        try:
+            return self.services.embedder.embed_query(query.text)
+        except ModelError as error:
+            self.degraded.append(f"no semantic search: {error}")
+            return None
+
+    def _search(
+        self,
+        connection: Connection,
+        scope: Scope,
+        query: Query,
+        vector: Vector | None,
+        found: _Found,
+    ) -> None:
+        with self.watch.stage("survey"):
+            bank = survey(connection, scope.bank_id, query.terms, query.name_keys)
+        if not bank:
+            return
+        space, literal = self.services.space, None if vector is None else as_literal(vector)
+        if literal and bank.embedder_id != space.id:
+            self.degraded.append(
+                f"the bank {scope.bank_id!r} is not all embedded with {space.name}, so semantic "
+                "search misses some of it"
+            )
+        if scope.conditions.narrow and bank.size > semantic.EXACT_ROWS:
+            tune(connection, plan_cache_mode="force_custom_plan")  # the filter's values matter
+        probe = Probe(connection, scope, query, bank, self.effort, space, literal)
+        self._shortlist(probe, gather(probe, self.request, self.watch), found)
+
+    def _shortlist(self, probe: Probe, gathered: Gathered, found: _Found) -> None:
+        with self.watch.stage("fuse"):
+            ranked = fuse(gathered.candidates, gathered.listed, probe.query)
+        with self.watch.stage("load"):
+            spare = self.limit // 2 + 10  # for those that packing drops
+            best = ranked[: max(self.limit + spare, self.effort.reranked)]
+            finalists, texts = load_finalists(
+                probe.connection, probe.scope, best, self.effort.reranked
+            )
+        found.banks[probe.scope.bank_id] = probe.bank
+        found.candidates += gathered.candidates
+        found.finalists += finalists
+        found.texts |= texts
+        for strategy, ids in gathered.lists.items():
+            found.lists.setdefault(strategy, []).extend(ids)
+
+    def _rank(self, query: Query, vector: Vector | None, found: _Found) -> list[Finalist]:
+        self._reconsider_cut_passages(query, vector, found.finalists)
+        ranked = sorted(found.finalists, key=lambda finalist: -finalist.candidate.final)
+        wanted = all(bank.config.enable_reranking for bank in found.banks.values())
+        if ranked and wanted and self.effort.reranked and query.latin:
+            with self.watch.stage("rerank"):
+                timeout = self.services.settings.reranker_timeout
+                reranked = rerank(self.services.reranker, query, ranked, self.effort, timeout)
+            if reranked is None:
+                self.degraded.append("not reranked: the reranker missed its deadline")
+            ranked = reranked or ranked
+        asked = self.request.half_life_days
+        half_lives = {key: asked or bank.config.half_life_days for key, bank in found.banks.items()}
+        return score(ranked, self.now, half_lives)
+
+    def _reconsider_cut_passages(
+        self, query: Query, vector: Vector | None, finalists: list[Finalist]
+    ) -> None:
+        """A passage must not rank by a superseded sentence that is no longer shown."""
+        cut = [finalist for finalist in finalists if finalist.text != finalist.loaded.memory.text]
+        for finalist in cut:
+            was = set(terms(finalist.loaded.memory.text)).intersection(query.terms)
+            kept = len(was.intersection(terms(finalist.text))) / len(was) if was else 1
+            similarity = finalist.candidate.similarity * kept
+            if vector is not None:
+                cosine = float(self.services.embedder.embed_passages([finalist.text])[0] @ vector)
+                similarity = self.services.space.similarity(cosine)
+            reconsider(finalist.candidate, similarity, kept)
+
+    def _finish(
+        self, result: RecallResult, query: Query, found: _Found, chosen: list[Finalist]
+    ) -> RecallResult:
+        request = self.request
+        reply.add_entities(request, chosen, result)
+        if reply.needs_database(request, chosen):
+            with self.watch.stage("extras"), self.services.database.read() as connection:
+                reply.add_extras(connection, self.scopes, request, chosen, result)
+        if request.explain:
+            result.explanation = self._explain(request.explain, found)
+        if request.trace:
+            candidates = sorted(found.candidates, key=lambda candidate: -candidate.fused)
+            result.trace = trace.trace(query, found.lists, candidates, self.watch.milliseconds())
+        return result
+
+    def _explain(self, memory_id: str, found: _Found) -> Explanation:
+        if candidate := next((c for c in found.candidates if c.id == memory_id), None):
+            return trace.explain_candidate(candidate, found.lists)
+        with self.services.database.read() as connection:
+            return trace.explain_absence(connection, self.scopes, memory_id)
+
+
+def _with_window_as_filter(request: RecallRequest) -> RecallRequest:
+    if not (window := request.temporal_window):
+        return request
+    since, until = request.since or window.start, request.until or window.end
+    return request.model_copy(
+        update={"since": max(since, window.start), "until": min(until, window.end)}
+    )

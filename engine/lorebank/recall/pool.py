@@ -1,0 +1,133 @@
+"""The candidates: what the strategies found, and the passages around the best of it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Double, func, literal, null, select, true, union
+
+from lorebank.recall.graph import Link, rarity
+from lorebank.recall.probe import Probe
+from lorebank.store.scope import Conditions
+from lorebank.store.sql import BANK, Statement, rows_of
+from lorebank.store.tables import Id, memories, mentions, vectors
+from lorebank.store.threads import PAUSE
+from lorebank.store.vectors import Space
+
+REACH = 2  # passages on each side
+_SLOT_MEMORIES = 60  # a bound on the passages and facts that one hit brings with it
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    """A memory without its text. The later fields are filled in stage by stage."""
+
+    bank_id: str
+    id: str
+    source_id: str | None
+    echo_of: str | None
+    document_id: str | None
+    thread: int | None
+    position: int | None
+    threaded: bool
+    """The caller gave it a thread_id."""
+    spoken: bool
+    asks: bool
+    length: int
+    importance: float
+    said_at: datetime
+    occurred_start: datetime | None
+    occurred_end: datetime | None
+    cosine: float | None
+    naming: float | None
+    """The summed rarity of the query's entities that it mentions."""
+    subject_named: bool | None
+    """The query names its speaker or its heading."""
+
+    similarity: float = 0
+    bm25: float = 0
+    keyword: float = 0
+    """BM25, as a share of what an ordinary memory with all of the query's terms would have."""
+    terms: int = 0
+    coverage: float = 0
+    """The share of the query's terms that it has, by their rarity."""
+    link: Link | None = None
+    before: "Candidate | None" = None
+    """The passage that it follows on from."""
+    signals: dict[str, float] = field(default_factory=dict)
+    fused: float = 0
+    reranker: float | None = None
+    final: float = 0
+    score: float = 0
+    outcome: str = "ranked too low"
+
+    def follows(self, other: "Candidate") -> bool:
+        """Whether to read this passage with the one before it. Mere neighbours in time are not."""
+        if self.threaded or self.document_id == other.document_id:
+            return True
+        in_conversation = (self.spoken and other.spoken) or other.asks
+        return in_conversation and abs(self.said_at - other.said_at) <= PAUSE
+
+
+def load_pool(probe: Probe, ids: Collection[str], best: Collection[str]) -> list[Candidate]:
+    named = probe.bank.named
+    rows = probe.run(
+        _statement,
+        probe.space if probe.vector else None,
+        bool(named),
+        ids=list(ids),
+        bests=list(best),
+        entity_ids=[entity.id for entity in named],
+        weights=[rarity(entity.mention_count) for entity in named],
+    )
+    return [Candidate(probe.scope.bank_id, *row) for row in rows.all()]
+
+
+def _statement(conditions: Conditions, space: Space | None, any_named: bool) -> Statement:
+    pool = union(select(rows_of(id=Id)), _around_best(conditions)).subquery()
+    row = memories.c
+    one = select(
+        *row["id", "source_id", "echo_of", "document_id", "thread", "position"],
+        row.thread_id.is_not(None).label("threaded"),
+        row.speaker.is_not(None).label("spoken"),
+        *row["asks", "length", "importance", "said_at", "occurred_start", "occurred_end"],
+    ).where(row.bank_id == BANK, row.id == pool.c.id)
+    memory = one.limit(1).lateral()
+    joined = pool.join(memory, true())
+    cosine = _cosine(space, memory.c.id) if space else null()
+    if not any_named:
+        return select(memory, cosine, null(), literal(False)).select_from(joined)
+    naming = _naming(memory.c.id).lateral()
+    return select(memory, cosine, naming).select_from(joined.join(naming, true()))
+
+
+def _around_best(conditions: Conditions) -> Statement:
+    best, hit, other = rows_of(best=Id), memories.alias(), memories.alias()
+    its_place = select(hit.c.thread, hit.c.position).where(
+        hit.c.bank_id == BANK, hit.c.id == best.c.best
+    )
+    place = its_place.limit(1).lateral()
+    close = select(other.c.id).where(
+        other.c.thread == place.c.thread,
+        other.c.position.between(place.c.position - REACH, place.c.position + REACH),
+        conditions.on(other),
+    )
+    near = close.limit(_SLOT_MEMORIES).lateral()
+    return select(near.c.id).select_from(best.join(place, true()).join(near, true()))
+
+
+def _cosine(space: Space, memory_id: ColumnElement[str]) -> ColumnElement[float]:
+    own = select(-space.distance(vectors)).where(
+        space.holds(vectors), vectors.c.memory_id == memory_id
+    )
+    return own.scalar_subquery()
+
+
+def _naming(memory_id: ColumnElement[str]) -> Statement:
+    named = rows_of(entity_id=Id, weight=Double)
+    own = select(mentions.c.entity_id, mentions.c.is_subject).where(
+        mentions.c.bank_id == BANK, mentions.c.memory_id == memory_id
+    )
+    mention = own.correlate_except(mentions).offset(0).lateral()
+    totals = select(func.sum(named.c.weight), func.bool_or(mention.c.is_subject))
+    return totals.select_from(mention.join(named, named.c.entity_id == mention.c.entity_id))

@@ -1,0 +1,63 @@
+"""Read the query once, for every strategy and bank."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from lorebank.text.dates import Period, asks_when, query_window
+from lorebank.text.names import candidate_keys
+from lorebank.text.sentences import sentence_spans
+from lorebank.text.terms import terms
+from lorebank.text.tokens import estimate_tokens, shorten
+
+LONG_QUERY_TOKENS = 128
+_PIECE_WORDS = 16
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    terms: list[str]
+    name_keys: list[str]
+    window: Period | None
+    """The dates that it seems to ask about. A guess, so it boosts and never filters."""
+    asks_when: bool
+    latin: bool
+    """Whether it is mostly in the Latin script."""
+
+
+def read_query(text: str, now: datetime) -> Query:
+    letters = _LETTER.findall(text)
+    latin = 2 * sum(letter < "\u0250" for letter in letters) >= len(letters)
+    distinct = list(dict.fromkeys(terms(text)))
+    return Query(
+        text, distinct, candidate_keys(text), query_window(text, now), asks_when(text), latin
+    )
+
+
+def pieces_of(text: str) -> dict[str, set[str]]:
+    """A long query's distinct sentences, long ones in parts, each with its terms."""
+    pieces = []
+    for start, end in sentence_spans(text):
+        words = text[start:end].split()
+        pieces += [
+            " ".join(words[n : n + _PIECE_WORDS]) for n in range(0, len(words), _PIECE_WORDS)
+        ]
+    short = (shorten(piece, LONG_QUERY_TOKENS // 2) for piece in dict.fromkeys(pieces))
+    return {piece: set(terms(piece)) for piece in short}
+
+
+def condense(pieces: Mapping[str, set[str]], rarity: Mapping[str, float]) -> str:
+    """Keep the opening, which usually sets the task, and the pieces with the rarest known terms."""
+    opening, *rest = pieces
+    worth = {piece: sum(rarity.get(term, 0) for term in pieces[piece]) for piece in rest}
+    kept, covered = {opening}, set(pieces[opening])
+    room = LONG_QUERY_TOKENS - estimate_tokens(opening)
+    for piece in sorted(rest, key=lambda piece: -worth[piece]):
+        if not pieces[piece] <= covered and (cost := estimate_tokens(piece)) <= room:
+            kept.add(piece)
+            covered |= pieces[piece]
+            room -= cost
+    return " ".join(piece for piece in pieces if piece in kept)

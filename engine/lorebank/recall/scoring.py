@@ -1,0 +1,78 @@
+"""Give each finalist a score that means the same for every query, then weigh age and importance."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from lorebank.recall.pool import Candidate
+from lorebank.recall.shortlist import Finalist
+
+ANSWER = 0.5
+_BY_HOP = 0.5  # the most that a memory takes of the relevance of the one that led to it
+
+# What one half-life of age costs an answer, and a doubling of importance gains it, in rank points.
+_AGE = 2.0
+_IMPORTANCE = 1.5
+
+
+def sigmoid(logit: float) -> float:
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def relevance(candidate: Candidate) -> float:
+    """How likely the text is to answer, whatever else the bank holds."""
+    own = -3.6 + 4.5 * candidate.similarity + 2.0 * candidate.coverage
+    if candidate.reranker is not None:
+        own = 0.7 * own + 0.2 * (candidate.reranker + 5)
+    return sigmoid(own + 1.5 * candidate.signals["window"])
+
+
+def score(
+    ranked: Sequence[Finalist], now: datetime, half_lives: Mapping[str, float | None]
+) -> list[Finalist]:
+    """Set the scores, and return the finalists in their last order, in which scores never rise."""
+    own = {finalist.candidate.id: relevance(finalist.candidate) for finalist in ranked}
+    read = [own[f.candidate.id] for f in ranked if f.candidate.reranker is not None]
+    for finalist in ranked:
+        candidate, link = finalist.candidate, finalist.candidate.link
+        led = _BY_HOP * link.strength * own.get(link.source_id or "", 0) if link else 0
+        candidate.score = max(own[candidate.id], led)
+        if read and candidate.reranker is None:  # it ranks behind all that the reranker has read
+            candidate.score = min(candidate.score, read[-1])
+    ordered = _weighed(ranked, now, half_lives)
+    floor = 0.0
+    for finalist in reversed(ordered):
+        floor = finalist.candidate.score = max(floor, finalist.candidate.score)
+    return ordered
+
+
+def _weighed(
+    ranked: Sequence[Finalist], now: datetime, half_lives: Mapping[str, float | None]
+) -> list[Finalist]:
+    """Only answers gain from age and importance. Whatever ranks among them fares as the worst."""
+    gains = {
+        finalist: _gain(finalist.candidate, now, half_lives[finalist.candidate.bank_id])
+        for finalist in ranked
+        if finalist.candidate.score >= ANSWER
+    }
+    worst, best = min(gains.values(), default=0), max(gains.values(), default=0)
+    if worst == best:
+        return list(ranked)
+    for finalist, gain in gains.items():
+        margin = finalist.candidate.score - ANSWER
+        finalist.candidate.score = ANSWER + margin / (1 + (best - gain) / _AGE)
+    count = max(place for place, finalist in enumerate(ranked, 1) if finalist in gains)
+    # `final` may rise down the list where the reranked end and the rest begin.
+    finals, ceiling = {}, math.inf
+    for finalist in ranked[:count]:
+        ceiling = finals[finalist] = min(ceiling, finalist.candidate.final)
+    head = sorted(finals, key=lambda finalist: -(finals[finalist] + gains.get(finalist, worst)))
+    return [*head, *ranked[count:]]
+
+
+def _gain(candidate: Candidate, now: datetime, half_life_days: float | None) -> float:
+    gain = _IMPORTANCE * math.log2(candidate.importance)
+    if not half_life_days:
+        return gain
+    age_days = max(now - candidate.said_at, timedelta()) / timedelta(days=1)
+    return gain - _AGE * age_days / half_life_days

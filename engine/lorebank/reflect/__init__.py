@@ -1,0 +1,1 @@
+"""Reflect: gather memories, reason over them, check the citations."""

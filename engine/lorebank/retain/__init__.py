@@ -1,0 +1,1 @@
+"""Retain: chunk, write, index, extract, resolve entities."""

@@ -1,0 +1,94 @@
+"""Resolve names to a bank's entities. The caller holds the bank's lock."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection, Text, bindparam, select, true, union_all, update
+from sqlalchemy.dialects.postgresql import insert
+
+from lorebank.store.ids import new_id
+from lorebank.store.sql import BANK, Statement, rows_of
+from lorebank.store.tables import aliases, entities
+from lorebank.text.names import Name, name_key, same_entity
+
+_NEAREST = 4  # aliases on each side of a key, in alphabetical order, to try a fuzzy match with
+_PREFIX = 3  # characters that a fuzzy match shares
+
+
+def _near_aliases() -> Statement:
+    """One index lookup finds a key itself, and a bounded set of those that it may be a slip of."""
+    wanted = rows_of(key=Text)
+    known = select(aliases.c.key, aliases.c.name, aliases.c.entity_id).correlate(wanted)
+    known = known.where(aliases.c.bank_id == BANK).limit(_NEAREST)
+    near = union_all(
+        known.where(aliases.c.key >= wanted.c.key).order_by(aliases.c.key),
+        known.where(aliases.c.key < wanted.c.key).order_by(aliases.c.key.desc()),
+    ).lateral()
+    kind = select(entities.c.type).where(
+        entities.c.bank_id == BANK, entities.c.id == near.c.entity_id
+    )
+    return select(near, kind.scalar_subquery()).select_from(wanted.join(near, true()))
+
+
+_NEAR_ALIASES = _near_aliases()
+_RETYPE = update(entities).where(entities.c.bank_id == BANK, entities.c.id == bindparam("entity"))
+
+
+class _Directory:
+    """The part of the bank's entities that a batch of names could mean."""
+
+    def __init__(self, rows: Iterable[Any]) -> None:
+        self.ids: dict[str, str] = {}
+        self.types: dict[str, str] = {}
+        self._by_prefix: dict[str, list[tuple[Name, str]]] = defaultdict(list)
+        for key, spelling, entity_id, kind in rows:
+            self.add(key, Name(spelling, kind), entity_id)
+
+    def add(self, key: str, name: Name, entity_id: str) -> None:
+        if key not in self.ids:
+            self.ids[key] = entity_id
+            self.types.setdefault(entity_id, name.type)
+            self._by_prefix[key[:_PREFIX]].append((name, entity_id))
+
+    def find(self, key: str, name: Name) -> str | None:
+        similar = (
+            found for other, found in self._by_prefix[key[:_PREFIX]] if same_entity(name, other)
+        )
+        return self.ids.get(key) or next(similar, None)
+
+
+def resolve(
+    connection: Connection, bank_id: str, names: Iterable[Name], *, trust_types: bool
+) -> dict[Name, str]:
+    """Each name's entity, made if it is new. With `trust_types`, a name's type replaces a guess."""
+    keys = {name: name_key(name.text) for name in names}
+    if not keys:
+        return {}
+    values = {"bank": bank_id, "keys": list(set(keys.values()))}
+    directory = _Directory(connection.execute(_NEAR_ALIASES, values))
+    resolved, new, retyped = {}, [], {}
+    for name, key in keys.items():
+        entity_id = directory.find(key, name)
+        if not entity_id:
+            entity_id = new_id()
+            new.append({"bank_id": bank_id, "id": entity_id, "name": name.text, "type": name.type})
+        elif _is_better(name.type, directory.types[entity_id], trust_types):
+            directory.types[entity_id] = retyped[entity_id] = name.type
+        directory.add(key, name, entity_id)
+        resolved[name] = entity_id
+    if new:
+        connection.execute(insert(entities), new)
+    if retyped:
+        changes = [{"bank": bank_id, "entity": key, "type": kind} for key, kind in retyped.items()]
+        connection.execute(_RETYPE, changes)
+    spellings = [
+        {"bank_id": bank_id, "key": keys[name], "name": name.text, "entity_id": entity_id}
+        for name, entity_id in resolved.items()
+    ]
+    connection.execute(insert(aliases).on_conflict_do_nothing(), spellings)
+    return resolved
+
+
+def _is_better(kind: str, known: str, trusted: bool) -> bool:
+    return kind not in ("other", known) and (trusted or known == "other")

@@ -1,0 +1,134 @@
+"""Have the LLM extract facts from the passages that wait for it."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import Connection, select
+
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import Run, Step
+from lorebank.jobs.threads import in_background
+from lorebank.models.llm import TooLongError
+from lorebank.retain.checking import Fact, check
+from lorebank.retain.facts import write_facts
+from lorebank.retain.prompt import Excerpt, Extraction, system_prompt, user_prompt
+from lorebank.store import backlog, banks
+from lorebank.store.sql import Record
+from lorebank.store.tables import memories
+from lorebank.store.threads import PAUSE
+from lorebank.text.sentences import sentence_spans
+from lorebank.text.tokens import estimate_tokens
+
+_EARLIER_PASSAGES = 4
+_EARLIER_TOKENS = 350
+_LINE_TOKENS = 8  # what a passage's line costs beside its text
+
+
+@dataclass(frozen=True)
+class _Call:
+    system: str
+    earlier: list[Excerpt]
+    excerpts: list[Excerpt]
+
+    def halves(self) -> tuple["_Call", "_Call"] | None:
+        """Split between passages, else between sentences. None if there is only one sentence."""
+        parts = self.excerpts if len(self.excerpts) > 1 else _sentences(self.excerpts[0])
+        if len(parts) < 2:
+            return None
+        first, second = _joined(parts[: len(parts) // 2]), _joined(parts[len(parts) // 2 :])
+        before = _latest([*self.earlier, *first])
+        return _Call(self.system, self.earlier, first), _Call(self.system, before, second)
+
+
+def _extract_waiting(run: Run) -> bool:
+    """Make as many calls at once as the LLM allows. Each commits by itself."""
+    settings = run.services.settings
+    size = settings.llm_batch_tokens >> max(run.failures - 1, 0)  # a slow model may need less
+    rows = run.waiting(backlog.EXTRACT, settings.llm_concurrency * (size // _LINE_TOKENS + 1))
+    if not rows:
+        return False
+    with run.services.database.read() as connection:
+        config = banks.config_of(connection, run.bank_id)
+        system = system_prompt(config.retain_mission or config.mission)
+        calls = [
+            _Call(system, _earlier(connection, batch[0]), [Excerpt.whole(row) for row in batch])
+            for batch in islice(_batches(rows, size), settings.llm_concurrency)
+        ]
+    made = [in_background(partial(_extract, run, call), "extract") for call in calls]
+    wait(made)
+    for call in made:
+        call.result()
+    return True
+
+
+EXTRACT = Step(
+    Lane.LLM,
+    _extract_waiting,
+    wanted=lambda run: bool(run.params.get("extract") and run.waiting(backlog.EXTRACT, 1)),
+)
+
+
+def _batches(rows: Sequence[Record], size: int) -> Iterator[list[Record]]:
+    """As many consecutive passages as fit a call, never across a change of tags."""
+    batch: list[Record] = []
+    used = 0
+    for row in rows:
+        cost = estimate_tokens(row.text) + _LINE_TOKENS
+        if batch and (used + cost > size or row.tags != batch[0].tags):
+            yield batch
+            batch, used = [], 0
+        batch.append(row)
+        used += cost
+    yield batch
+
+
+def _earlier(connection: Connection, passage: Record) -> list[Excerpt]:
+    """The thread's passages before this one, where the LLM may read them for the same scope."""
+    before = select(memories).where(
+        memories.c.bank_id == passage.bank_id,
+        memories.c.thread == passage.thread,
+        memories.c.position.between(passage.position - _EARLIER_PASSAGES, passage.position - 1),
+        memories.c.ordinal.is_not(None),
+        memories.c.tags == passage.tags,
+        ~memories.c.given.contains({"extract": False}),
+    )
+    rows = connection.execute(before.order_by(memories.c.position))
+    near = [row for row in rows if row.thread_id or abs(passage.said_at - row.said_at) <= PAUSE]
+    return _latest([Excerpt.whole(row) for row in near])
+
+
+def _latest(excerpts: list[Excerpt]) -> list[Excerpt]:
+    kept = excerpts[-_EARLIER_PASSAGES:]
+    while len(kept) > 1 and sum(estimate_tokens(each.text) for each in kept) > _EARLIER_TOKENS:
+        kept = kept[1:]
+    return kept
+
+
+def _extract(run: Run, call: _Call) -> None:
+    write_facts(run, [excerpt.passage for excerpt in call.excerpts], _ask(run, call))
+
+
+def _ask(run: Run, call: _Call) -> list[Fact]:
+    """An answer that was cut off is never used: the work is halved instead."""
+    try:
+        reply = run.ask(
+            "extract", call.system, user_prompt(call.earlier, call.excerpts), Extraction
+        )
+    except TooLongError:
+        if not (halves := call.halves()):
+            raise
+        return [fact for half in halves for fact in _ask(run, half)]
+    return check(reply.facts, call.earlier, call.excerpts)
+
+
+def _sentences(excerpt: Excerpt) -> list[Excerpt]:
+    passage, offset, _ = excerpt
+    return [Excerpt(passage, offset + a, offset + b) for a, b in sentence_spans(excerpt.text)]
+
+
+def _joined(parts: list[Excerpt]) -> list[Excerpt]:
+    first, last = parts[0], parts[-1]
+    return [first._replace(end=last.end)] if first.passage.id == last.passage.id else parts

@@ -1,0 +1,141 @@
+"""Make memories searchable: their vectors, terms and entities."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from sqlalchemy import Connection, bindparam, case, insert, update
+
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import Run, Step
+from lorebank.retain.entities import resolve
+from lorebank.services import Services
+from lorebank.store import backlog, mentions, postings
+from lorebank.store.reading import local
+from lorebank.store.sql import BANK, Record
+from lorebank.store.tables import banks, memories, vectors
+from lorebank.store.vectors import Space, Vector
+from lorebank.text.dates import Period, event_period
+from lorebank.text.names import EntityType, Name, display_name, name_key
+from lorebank.text.terms import terms
+from lorebank.text.turns import heading_of, is_question
+
+BATCH = 64
+
+_QUALIFIER = re.compile(r"\s*\([^()]*\)$")  # as in "Mercury (planet)"
+_MARK = update(memories).where(memories.c.bank_id == BANK, memories.c.id == bindparam("memory"))
+
+_SPACE = bindparam("space", type_=banks.c.embedder_id.type)
+_NOTE_SPACE = (
+    update(banks)
+    .where(banks.c.bank_id == BANK, banks.c.embedder_id.is_distinct_from(_SPACE))
+    .values(embedder_id=case((banks.c.memory_count == 0, _SPACE)))
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the models have made of one memory."""
+
+    id: str
+    text: str
+    vector: Vector
+    names: Sequence[Name]
+    subjects: Sequence[Name] = ()
+    """Who says it, or what its heading says that it is about."""
+    period: Period | None = None
+
+
+def index(
+    connection: Connection,
+    bank_id: str,
+    space: Space,
+    entries: Sequence[Entry],
+    *,
+    trust_types: bool = False,
+) -> None:
+    """Index memories whose rows are in `memories`. The caller holds the bank's lock."""
+    if not entries:
+        return
+    found = {entry.id: terms(entry.text) for entry in entries}
+    connection.execute(_MARK, [_marks(bank_id, entry, len(found[entry.id])) for entry in entries])
+    connection.execute(_NOTE_SPACE, {"bank": bank_id, "space": space.id})
+    shared = {"bank_id": bank_id, "embedder_id": space.id}
+    connection.execute(
+        insert(vectors), [{**shared, "memory_id": e.id, "embedding": e.vector} for e in entries]
+    )
+    postings.post(connection, bank_id, found)
+    names = (name for entry in entries for name in _mentioned(entry))
+    resolved = resolve(connection, bank_id, names, trust_types=trust_types)
+    mentions.add(connection, bank_id, [m for entry in entries for m in _mentions(entry, resolved)])
+
+
+def read_passages(services: Services, rows: Sequence[Record]) -> list[Entry]:
+    """Run the embedder and spaCy over rows of `memories`. Hold no connection meanwhile."""
+    texts = [row.text for row in rows]
+    embedded, named = services.embedder.embed_passages(texts), services.language.names(texts)
+    return [
+        Entry(
+            row.id,
+            row.text,
+            vector,
+            [*_given_names(row), *names],
+            _subjects(row),
+            event_period(row.text, local(row.said_at, row.utc_offset)),
+        )
+        for row, vector, names in zip(rows, embedded, named, strict=True)
+    ]
+
+
+def _index_waiting(run: Run) -> bool:
+    rows = run.waiting(backlog.INDEX, BATCH)
+    if not rows:
+        return False
+    entries = read_passages(run.services, rows)
+    with run.write() as connection:
+        claimed = backlog.claim(connection, run.bank_id, backlog.INDEX, [row.id for row in rows])
+        index(connection, run.bank_id, run.services.space, [e for e in entries if e.id in claimed])
+    return len(rows) == BATCH
+
+
+INDEX = Step(Lane.QUICK, _index_waiting)
+
+
+def _marks(bank_id: str, entry: Entry, length: int) -> dict[str, Any]:
+    return {
+        "bank": bank_id,
+        "memory": entry.id,
+        "length": length,
+        "asks": is_question(entry.text),
+        "occurred_start": entry.period and entry.period.start,
+        "occurred_end": entry.period and entry.period.end,
+    }
+
+
+def _given_names(row: Record) -> Iterable[Name]:
+    for entity in row.given.get("entities", ()):
+        kind = entity.get("type", "other").lower()
+        yield Name(entity["text"], kind if kind in get_args(EntityType) else "other")
+
+
+def _subjects(row: Record) -> list[Name]:
+    if row.speaker:
+        return [Name(row.speaker, "person")]
+    heading = heading_of(row.text)
+    return [Name(_QUALIFIER.sub("", heading), "other")] if heading else []
+
+
+def _tidied(names: Iterable[Name]) -> list[Name]:
+    return [Name(display_name(name.text), name.type) for name in names if name_key(name.text)]
+
+
+def _mentioned(entry: Entry) -> list[Name]:
+    return _tidied([*entry.subjects, *entry.names])
+
+
+def _mentions(entry: Entry, resolved: dict[Name, str]) -> Iterable[mentions.Mention]:
+    subjects = {resolved[name] for name in _tidied(entry.subjects)}
+    spellings = {resolved[name]: name.text for name in reversed(_mentioned(entry))}
+    for entity_id, spelling in spellings.items():
+        yield mentions.Mention(entry.id, entity_id, spelling, entity_id in subjects)

@@ -1,0 +1,42 @@
+"""Queue extraction for passages that no operation is working on."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, exists, select
+
+from lorebank.errors import NotFoundError, SetupError
+from lorebank.jobs import ledger
+from lorebank.jobs.queue import Lane
+from lorebank.services import Services
+from lorebank.store import backlog, banks, tables
+
+
+def extract_later(
+    connection: Connection, services: Services, bank_id: str, passages: Collection[str]
+) -> str | None:
+    """Returns the operation's id. With no LLM, the passages just stay in the backlog."""
+    if not (passages and services.llm):
+        return None
+    fields = {"params": {"extract": True}, "items_count": len(passages)}
+    operation_id = ledger.submit(connection, bank_id, "extract", Lane.LLM, **fields)
+    backlog.adopt(connection, bank_id, passages, operation_id)
+    return operation_id
+
+
+def extract_backlog(services: Services, bank_id: str) -> str | None:
+    """Take on what was retained with no LLM, and what failed or was cancelled."""
+    if not services.llm:
+        raise SetupError(
+            "extraction needs an LLM; set LOREBANK_LLM_BASE_URL or LOREBANK_LLM_API_KEY"
+        )
+    work, operations = tables.backlog.c, tables.operations.c
+    under_way = exists().where(
+        operations.bank_id == bank_id,
+        operations.id == work.operation_id,
+        operations.status.in_(("pending", "processing")),
+    )
+    left = select(work.memory_id).where(work.bank_id == bank_id, ~under_way).distinct()
+    with services.database.write() as connection:
+        if not banks.lock(connection, bank_id):
+            raise NotFoundError(f"there is no bank {bank_id!r}")
+        return extract_later(connection, services, bank_id, connection.scalars(left).all())

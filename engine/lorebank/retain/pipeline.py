@@ -1,0 +1,92 @@
+"""Retain from end to end: commit the source, then do as much more as the caller will wait for."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection
+
+from lorebank.errors import ConflictError
+from lorebank.jobs import ledger
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import Run
+from lorebank.jobs.runner import Runner
+from lorebank.retain.later import extract_later
+from lorebank.retain.passages import document_ids, drafts
+from lorebank.retain.source import write_source
+from lorebank.services import Services
+from lorebank.store import backlog, banks
+from lorebank.store.ids import hash64, new_id
+from lorebank.store.sql import Record
+from lorebank.types.memory import TokenUsage
+from lorebank.types.retain import Extraction, RetainRequest, RetainResult
+
+KIND = "retain"
+
+
+def retain(runner: Runner, bank_id: str, request: RetainRequest) -> RetainResult:
+    operation_id = request.operation_id or new_id()
+    ids = document_ids(request, operation_id)
+    if run := _accept(runner.services, bank_id, operation_id, request, ids):
+        runner.perform(run, {Lane.QUICK} if request.wait else set(Lane))
+    with runner.services.database.read() as connection:
+        return _report(connection, bank_id, operation_id, request, list(dict.fromkeys(ids)))
+
+
+def _accept(
+    services: Services, bank_id: str, operation_id: str, request: RetainRequest, ids: list[str]
+) -> Run | None:
+    """Make the text durable. Returns the run to perform, unless a job will or already has."""
+    documents = drafts(request, ids, services.embedder, datetime.now(UTC))
+    params: dict[str, Any] = {"extract": request.extract and services.llm is not None}
+    if request.operation_id:
+        params["request"] = hash64(request.model_dump_json(include={"items", "document_tags"}))
+    fields = {"id": operation_id, "params": params, "items_count": len(request.items)}
+    with services.database.write() as connection:
+        banks.lock_or_create(connection, bank_id)
+        if request.operation_id and _is_repeat(connection, bank_id, operation_id, params):
+            return None
+        reopened = write_source(connection, bank_id, operation_id, documents)
+        extract_later(connection, services, bank_id, reopened)
+        if request.run_async and not request.wait:
+            ledger.submit(connection, bank_id, KIND, Lane.QUICK, **fields)
+            return None
+        return Run(services, ledger.begin(connection, bank_id, KIND, **fields), KIND, params)
+
+
+def _is_repeat(
+    connection: Connection, bank_id: str, operation_id: str, params: dict[str, Any]
+) -> bool:
+    earlier = ledger.find(connection, bank_id, operation_id)
+    if earlier and earlier.params.get("request") != params["request"]:
+        raise ConflictError(
+            f"the operation_id {operation_id!r} was used for other items; choose a new one"
+        )
+    return earlier is not None
+
+
+def _report(
+    connection: Connection, bank_id: str, operation_id: str, request: RetainRequest, ids: list[str]
+) -> RetainResult:
+    operation = ledger.find(connection, bank_id, operation_id)
+    if not operation:
+        raise ConflictError(f"the bank {bank_id!r} was deleted during this retain, with its text")
+    done = operation.status == "completed"
+    searchable = done or not backlog.waiting(connection, bank_id, backlog.INDEX, operation_id, 1)
+    return RetainResult(
+        bank_id=bank_id,
+        items_count=len(request.items),
+        run_async=request.run_async,
+        operation_id=operation_id,
+        document_ids=ids,
+        searchable=searchable,
+        extraction=_extraction(operation),
+        detail=operation.error
+        and f"the text is stored, but the rest is pending: {operation.error}",
+        usage=TokenUsage.model_validate(operation, from_attributes=True),
+    )
+
+
+def _extraction(operation: Record) -> Extraction:
+    if not operation.params.get("extract"):
+        return "skipped"
+    return "completed" if operation.status == "completed" else "pending"

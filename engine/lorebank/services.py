@@ -1,0 +1,48 @@
+"""The database and the models, opened once and handed to every part of the engine."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from lorebank.models.calibration import usual_cosines
+from lorebank.models.embedder import Embedder, load_embedder
+from lorebank.models.language import Language
+from lorebank.models.llm import LLM, load_llm
+from lorebank.models.reranker import Reranker, load_reranker
+from lorebank.settings import Settings
+from lorebank.store.database import Database
+from lorebank.store.migrate import migrate
+from lorebank.store.vectors import Space, create_space, find_space
+
+
+@dataclass
+class Services:
+    settings: Settings
+    database: Database
+    embedder: Embedder
+    space: Space
+    reranker: Reranker
+    language: Language
+    llm: LLM | None
+
+
+def open_services(settings: Settings, closing: ExitStack) -> Services:
+    """Start everything, and leave on `closing` what must be shut down."""
+    if llm := load_llm(settings):
+        closing.callback(llm.close)
+    database = Database(settings)
+    closing.callback(database.close)
+    migrate(database)
+    embedder = load_embedder(settings)
+    space = space_of(database, embedder)
+    reranker = load_reranker(settings)
+    return Services(settings, database, embedder, space, reranker, Language(settings), llm)
+
+
+def space_of(database: Database, embedder: Embedder) -> Space:
+    name, dimensions = embedder.name, embedder.dimensions
+    with database.read() as connection:
+        if space := find_space(connection, name, dimensions):
+            return space
+    cosines = usual_cosines(embedder)
+    with database.write() as connection:
+        return create_space(connection, name, dimensions, cosines)

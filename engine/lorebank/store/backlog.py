@@ -1,0 +1,67 @@
+"""The work that memories still wait for, by step and operation."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import Connection, and_, bindparam, delete, select, true, update
+from sqlalchemy.dialects.postgresql import insert
+
+from lorebank.store.sql import BANK, Record, Statement, among
+from lorebank.store.tables import backlog, memories
+
+INDEX = "index"
+EXTRACT = "extract"
+RECONCILE = "reconcile"
+
+_ADD = insert(backlog)
+_ADD = _ADD.on_conflict_do_update(
+    index_elements=backlog.primary_key.columns, set_={"operation_id": _ADD.excluded.operation_id}
+)
+
+
+def _waiting() -> Statement:
+    mine = and_(
+        backlog.c.bank_id == BANK,
+        backlog.c.operation_id == bindparam("operation"),
+        backlog.c.step == bindparam("step"),
+    )
+    work = select(backlog.c.memory_id).where(mine).order_by(backlog.c.memory_id)
+    first = work.limit(bindparam("limit")).subquery()
+    found = select(memories).where(memories.c.bank_id == BANK, memories.c.id == first.c.memory_id)
+    memory = found.limit(1).lateral()
+    return select(memory).select_from(first.join(memory, true())).order_by(first.c.memory_id)
+
+
+_WAITING = _waiting()
+
+
+def add(
+    connection: Connection, bank_id: str, step: str, ids: Iterable[str], operation_id: str | None
+) -> None:
+    shared = {"bank_id": bank_id, "step": step, "operation_id": operation_id}
+    if rows := [{**shared, "memory_id": memory_id} for memory_id in ids]:
+        connection.execute(_ADD, rows)
+
+
+def waiting(
+    connection: Connection, bank_id: str, step: str, operation_id: str, limit: int
+) -> Sequence[Record]:
+    """The rows of `memories` that wait for this step of this operation, oldest first."""
+    values = {"bank": bank_id, "step": step, "operation": operation_id, "limit": limit}
+    return connection.execute(_WAITING, values).all()
+
+
+def claim(connection: Connection, bank_id: str, step: str, ids: Iterable[str]) -> set[str]:
+    """Those of `ids` that still wait. The rest were done by another run, or forgotten."""
+    taken = delete(backlog).where(
+        backlog.c.bank_id == bank_id, backlog.c.step == step, among(backlog.c.memory_id, ids)
+    )
+    return set(connection.scalars(taken.returning(backlog.c.memory_id)))
+
+
+def adopt(connection: Connection, bank_id: str, ids: Collection[str], operation_id: str) -> None:
+    """Make whatever these memories wait for the work of this operation."""
+    if ids:
+        theirs = update(backlog).where(
+            backlog.c.bank_id == bank_id, among(backlog.c.memory_id, ids)
+        )
+        connection.execute(theirs.values(operation_id=operation_id))

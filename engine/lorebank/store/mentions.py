@@ -1,0 +1,78 @@
+"""Which memory mentions which entity. The caller holds the bank's lock."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, exists, insert, select, update
+
+from lorebank.store.sql import BANK, among
+from lorebank.store.tables import aliases, entities, mentions
+
+_COUNT = (
+    update(entities)
+    .where(entities.c.bank_id == BANK, entities.c.id == bindparam("entity"))
+    .values(mention_count=entities.c.mention_count + bindparam("change"))
+)
+
+
+class Mention(NamedTuple):
+    memory_id: str
+    entity_id: str
+    name: str
+    is_subject: bool
+
+
+def add(connection: Connection, bank_id: str, found: Sequence[Mention]) -> None:
+    if found:
+        connection.execute(insert(mentions), [{"bank_id": bank_id, **m._asdict()} for m in found])
+        _count(connection, bank_id, Counter(mention.entity_id for mention in found))
+
+
+def withdraw(connection: Connection, bank_id: str, ids: Collection[str]) -> int:
+    """Remove these memories' mentions. Returns how many entities went with their last one."""
+    theirs = delete(mentions).where(mentions.c.bank_id == bank_id, among(mentions.c.memory_id, ids))
+    gone = connection.execute(theirs.returning(mentions.c.entity_id, mentions.c.name)).all()
+    if not gone:
+        return 0
+    counts = Counter(entity_id for entity_id, _ in gone)
+    _count(connection, bank_id, {entity_id: -count for entity_id, count in counts.items()})
+    unmentioned = delete(entities).where(
+        entities.c.bank_id == bank_id, among(entities.c.id, counts), entities.c.mention_count <= 0
+    )
+    removed = connection.execute(unmentioned).rowcount
+    _drop_spellings(connection, bank_id, counts, {name for _, name in gone})
+    return removed
+
+
+def _drop_spellings(
+    connection: Connection, bank_id: str, entity_ids: Collection[str], names: set[str]
+) -> None:
+    """A spelling goes with the last memory that used it, even as an entity's own name."""
+    in_bank = mentions.c.bank_id == bank_id
+    used = exists().where(
+        in_bank, mentions.c.entity_id == aliases.c.entity_id, mentions.c.name == aliases.c.name
+    )
+    unused = delete(aliases).where(
+        aliases.c.bank_id == bank_id,
+        among(aliases.c.entity_id, entity_ids),
+        among(aliases.c.name, names),
+        ~used,
+    )
+    for entity_id, name in connection.execute(
+        unused.returning(aliases.c.entity_id, aliases.c.name)
+    ):
+        other = select(mentions.c.name).where(in_bank, mentions.c.entity_id == entity_id).limit(1)
+        connection.execute(
+            update(entities)
+            .where(
+                entities.c.bank_id == bank_id, entities.c.id == entity_id, entities.c.name == name
+            )
+            .values(name=other.scalar_subquery())
+        )
+
+
+def _count(connection: Connection, bank_id: str, changes: Mapping[str, int]) -> None:
+    connection.execute(
+        _COUNT, [{"bank": bank_id, "entity": key, "change": n} for key, n in changes.items()]
+    )

@@ -1,0 +1,76 @@
+"""Bring a database to this release's schema."""
+
+from importlib.resources import files
+
+from sqlalchemy import Connection, column, exc, func, select, table, text
+
+from lorebank.errors import SetupError
+from lorebank.store.database import Database
+
+SETUP_LOCK = 0x4C6F7265  # held by whoever changes the schema
+_MIGRATIONS = files("lorebank_migrations")
+
+
+def migrate(database: Database) -> None:
+    """Servers that start together take turns, and all but the first find nothing to do."""
+    with database.read() as connection:
+        if _is_current(connection):
+            return
+    with database.write() as connection:
+        connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
+        if not _is_current(connection):
+            _require_pgvector(connection)
+            _upgrade(connection)
+
+
+def _revisions() -> list[str]:
+    """Read from the files' names, so that an ordinary start need not import Alembic."""
+    names = (file.name for file in (_MIGRATIONS / "versions").iterdir())
+    return sorted(name[:4] for name in names if name[:4].isdigit())
+
+
+def _is_current(connection: Connection) -> bool:
+    if connection.scalar(select(func.to_regclass("lorebank_version"))) is None:
+        return False
+    found = connection.scalar(select(column("version_num")).select_from(table("lorebank_version")))
+    known = _revisions()
+    if found not in known:
+        raise SetupError(
+            f"the database has schema {found}, from a newer Lorebank than this one, which knows "
+            f"up to {known[-1]}; upgrade Lorebank"
+        )
+    return bool(found == known[-1])
+
+
+def _require_pgvector(connection: Connection) -> None:
+    try:
+        connection.execute(text("CREATE EXTENSION IF NOT EXISTS vector"))
+    except exc.DBAPIError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise SetupError(
+            f"this Postgres lacks the pgvector extension ({cause}). Install pgvector 0.8 or later "
+            "on its server and run CREATE EXTENSION vector as a superuser, or unset "
+            "LOREBANK_DATABASE_URL to use the embedded database"
+        ) from None
+    version = connection.scalar(text("SELECT extversion FROM pg_extension WHERE extname='vector'"))
+    if tuple(int(part) for part in version.split(".")[:2]) < (0, 8):
+        raise SetupError(
+            f"this Postgres has pgvector {version}; install 0.8 or later and run "
+            "ALTER EXTENSION vector UPDATE"
+        )
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except exc.ProgrammingError as error:
+        cause = str(error.orig).partition("\n")[0]
+        raise SetupError(
+            f"could not create Lorebank's tables ({cause}); nothing was changed. "
+            "Give Lorebank a database of its own, in which its user may create tables"
+        ) from None

@@ -1,0 +1,137 @@
+"""Read memories whole, as callers see them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+from sqlalchemy import Connection, func, select, true
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+
+from lorebank.store.scope import Conditions, Scope, original_of
+from lorebank.store.sql import BANK, Record, Statement, rows_of
+from lorebank.store.tables import Id, entities, evidence, memories, mentions, supersessions
+from lorebank.text.quotes import cut
+from lorebank.types.memory import Memory
+
+_AS_STORED = (
+    "id",
+    "bank_id",
+    "text",
+    "type",
+    "origin",
+    "document_id",
+    "thread_id",
+    "speaker",
+    "context",
+    "tags",
+    "metadata",
+    "category",
+    "importance",
+    "expires_at",
+)
+_OTHERS = ("said_at", "utc_offset", "occurred_start", "occurred_end", "source_id", "ordinal")
+
+
+@dataclass(slots=True)
+class Loaded:
+    memory: Memory
+    ordinal: int | None
+    entity_ids: list[str]
+    quote_span: tuple[int, int] | None
+    """Where a fact's quotation stands in its passage."""
+    outdated: list[tuple[int, int]]
+    """The parts of a passage that superseded facts rest on."""
+    outdated_at: datetime | None
+    """When the last of them was superseded."""
+
+    @property
+    def current_text(self) -> str:
+        """The text without what no longer holds; empty if that is all of it."""
+        return cut(self.memory.text, self.outdated) if self.outdated else self.memory.text
+
+
+def load(connection: Connection, scope: Scope, ids: Collection[str]) -> dict[str, Loaded]:
+    """Those of `ids` that are in scope."""
+    rows = scope.run(connection, _in_scope, ids=list(ids)) if ids else ()
+    return {row.id: loaded(row) for row in rows}
+
+
+def _in_scope(conditions: Conditions) -> Statement:
+    wanted = rows_of(id=Id)
+    one = whole(conditions).where(memories.c.id == wanted.c.id, conditions.on(memories))
+    found = one.limit(1).lateral()
+    return select(found).select_from(wanted.join(found, true()))
+
+
+def whole(conditions: Conditions) -> Statement:
+    """Select rows for `loaded` from `memories`, with the parameter `bank`. Add the WHERE."""
+    ended = select(func.min(supersessions.c.at)).where(conditions.supersedes(original_of(memories)))
+    return select(
+        *(memories.c[name] for name in _AS_STORED + _OTHERS),
+        _entities().scalar_subquery().label("entities"),
+        _quotation().scalar_subquery().label("quotation"),
+        _outdated(conditions).scalar_subquery().label("outdated"),
+        ended.correlate(memories).scalar_subquery().label("superseded_at"),
+    )
+
+
+def _entities() -> Statement:
+    name = select(entities.c.name).where(
+        entities.c.bank_id == BANK, entities.c.id == mentions.c.entity_id
+    )
+    pair = func.json_build_array(mentions.c.entity_id, name.scalar_subquery())
+    return select(func.json_agg(aggregate_order_by(pair, mentions.c.entity_id))).where(
+        mentions.c.bank_id == BANK, mentions.c.memory_id == memories.c.id
+    )
+
+
+def _quotation() -> Statement:
+    passage, start, end = memories.alias(), evidence.c.quote_start, evidence.c.quote_end
+    words = select(func.substr(passage.c.text, start + 1, end - start)).where(
+        passage.c.bank_id == BANK, passage.c.id == evidence.c.source_id
+    )
+    return select(func.json_build_array(words.scalar_subquery(), start, end)).where(
+        evidence.c.bank_id == BANK,
+        evidence.c.memory_id == memories.c.id,
+        evidence.c.source_id == memories.c.source_id,
+    )
+
+
+def _outdated(conditions: Conditions) -> Statement:
+    first = select(func.min(supersessions.c.at)).where(conditions.supersedes(evidence.c.memory_id))
+    ended = first.scalar_subquery()
+    part = func.json_build_array(evidence.c.quote_start, evidence.c.quote_end, ended)
+    return select(func.json_agg(part)).where(
+        evidence.c.bank_id == BANK,
+        evidence.c.source_id == original_of(memories),
+        evidence.c.role == "quote",
+        ended.is_not(None),
+    )
+
+
+def loaded(row: Record) -> Loaded:
+    fields = row._asdict()
+    offset, named = fields["utc_offset"], fields["entities"] or ()
+    outdated = fields["outdated"] or ()
+    quote, *span = fields["quotation"] or (None,)
+    fields.update(
+        quote=quote,
+        chunk_id=fields["id"] if fields["origin"] == "verbatim" else fields["source_id"],
+        entities=[name for _, name in named],
+        mentioned_at=local(fields["said_at"], offset),
+        occurred_start=fields["occurred_start"] and local(fields["occurred_start"], offset),
+        occurred_end=fields["occurred_end"] and local(fields["occurred_end"], offset),
+    )
+    return Loaded(
+        Memory.model_validate(fields),
+        fields["ordinal"],
+        [entity_id for entity_id, _ in named],
+        (span[0], span[1]) if span else None,
+        [(start, end) for start, end, _ in outdated],
+        max((datetime.fromisoformat(at) for *_, at in outdated), default=None),
+    )
+
+
+def local(moment: datetime, utc_offset: int) -> datetime:
+    """A stored time in the zone that its memory was said in."""
+    return moment.astimezone(timezone(timedelta(seconds=utc_offset)))

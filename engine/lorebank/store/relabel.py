@@ -1,0 +1,55 @@
+"""Change the labels of passages, and of their facts. The caller holds the bank's lock."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from lorebank.store.erase import Erased, erase
+from lorebank.store.sql import among
+from lorebank.store.tables import evidence, memories
+
+LABELS = ("tags", "metadata", "category", "expires_at")
+
+
+def relabel(
+    connection: Connection, bank_id: str, passages: Collection[str], labels: Mapping[str, Any]
+) -> Erased:
+    """What was derived from texts that now have different tags goes, to be derived again."""
+    in_bank = memories.c.bank_id == bank_id
+    quoting = select(evidence.c.memory_id).where(
+        evidence.c.bank_id == bank_id, among(evidence.c.source_id, passages)
+    )
+    family = among(memories.c.id, {*passages, *connection.scalars(quoting)})
+    own = among(memories.c.id, passages) | among(memories.c.source_id, passages)
+    changed = update(memories).where(in_bank, family, own).values(labels).returning(memories.c.id)
+    ids = set(connection.scalars(changed))
+    _part_echoes(connection, bank_id, ids)
+    return erase(connection, bank_id, _across_tags(connection, bank_id, ids))
+
+
+def _part_echoes(connection: Connection, bank_id: str, ids: set[str]) -> None:
+    original = memories.alias()
+    connection.execute(
+        update(memories)
+        .where(
+            memories.c.bank_id == bank_id,
+            original.c.bank_id == bank_id,
+            among(memories.c.id, ids) | among(memories.c.echo_of, ids),
+            original.c.id == memories.c.echo_of,
+            original.c.tags != memories.c.tags,
+        )
+        .values(echo_of=None)
+    )
+
+
+def _across_tags(connection: Connection, bank_id: str, ids: set[str]) -> set[str]:
+    derived, source = memories.alias(), memories.alias()
+    crossing = select(evidence.c.memory_id).where(
+        *(table.c.bank_id == bank_id for table in (evidence, derived, source)),
+        among(evidence.c.memory_id, ids) | among(evidence.c.source_id, ids),
+        derived.c.id == evidence.c.memory_id,
+        source.c.id == evidence.c.source_id,
+        derived.c.tags != source.c.tags,
+    )
+    return set(connection.scalars(crossing))

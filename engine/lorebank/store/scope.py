@@ -1,0 +1,138 @@
+"""The one filter that every read of memories applies, in SQL and before any LIMIT."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    and_,
+    bindparam,
+    exists,
+    func,
+    not_,
+    or_,
+    select,
+    true,
+)
+
+from lorebank.store.sql import BANK, Records, among
+from lorebank.store.tables import Time, memories, supersessions
+from lorebank.types.filters import Filter, TagAnd, TagGroup, TagLeaf, TagNot, TagsMatch
+
+Condition = ColumnElement[bool]
+
+_NOW = bindparam("now", type_=Time)
+
+
+class Conditions:
+    """A filter as SQL. Equal filters are equal here, so their statements are built only once."""
+
+    def __init__(self, wanted: Filter) -> None:
+        self.filter = wanted
+        self._values = tuple(repr(getattr(wanted, name)) for name in Filter.model_fields)
+
+    def __hash__(self) -> int:
+        return hash(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conditions) and self._values == other._values
+
+    @cached_property
+    def narrow(self) -> bool:
+        """Whether the filter could leave out most of a bank."""
+        return any(name not in ("expired", "superseded") for name in self.named(memories))
+
+    def on(self, memory: FromClause) -> Condition:
+        """The whole scope, for `memories` or an alias of it."""
+        searchable = memory.c.length.is_not(None)
+        return and_(memory.c.bank_id == BANK, searchable, *self.named(memory).values())
+
+    def admit(self, memory_id: ColumnElement[str]) -> FromClause:
+        """Join this to keep the rows whose memory is in scope: one lookup a row, in their order."""
+        memory = memories.alias()
+        found = select(memory.c.id).where(memory.c.id == memory_id, self.on(memory))
+        return found.correlate_except(memory).limit(1).lateral()
+
+    def named(self, memory: FromClause) -> dict[str, Condition]:
+        """Each condition in force, under the name by which `explain` reports it."""
+        wanted, row = self.filter, memory.c
+        named = {"expired": or_(row.expires_at.is_(None), row.expires_at > _NOW)}
+        if not wanted.include_superseded:
+            named["superseded"] = ~exists().where(self.supersedes(original_of(memory)))
+        if wanted.types:
+            named["types"] = among(row.type, wanted.types)
+        if wanted.tags or wanted.tags_match == "exact":
+            named["tags"] = match_tags(row.tags, wanted.tags, wanted.tags_match)
+        if wanted.tag_groups:
+            named["tag_groups"] = and_(*(match_group(row.tags, g) for g in wanted.tag_groups))
+        if wanted.metadata:
+            named["metadata"] = row.metadata.contains(wanted.metadata)
+        if wanted.categories:
+            named["categories"] = among(row.category, wanted.categories)
+        if wanted.since:
+            named["since"] = func.coalesce(row.occurred_end, row.said_at) >= wanted.since
+        if wanted.until:
+            named["until"] = func.coalesce(row.occurred_start, row.said_at) <= wanted.until
+        if wanted.as_of:
+            named["as_of"] = row.said_at <= wanted.as_of
+        return named
+
+    def supersedes(self, memory_id: ColumnElement[str]) -> Condition:
+        """The rows of `supersessions` that had ended this memory by the filter's `as_of`."""
+        link, as_of = supersessions.c, self.filter.as_of
+        in_time = link.at <= as_of if as_of else true()
+        return and_(link.bank_id == BANK, link.old_id == memory_id, in_time)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What one request may see of one bank."""
+
+    bank_id: str
+    conditions: Conditions
+    now: datetime
+
+    def run(
+        self, connection: Connection, build: Callable[..., Executable], *shape: Any, **values: Any
+    ) -> Records:
+        """Run `build(conditions, *shape)`, which is kept for the next equal filter and shape."""
+        statement = _built(build, self.conditions, *shape)
+        return connection.execute(statement, {"bank": self.bank_id, "now": self.now, **values})
+
+
+@lru_cache(maxsize=512)
+def _built(build: Callable[..., Executable], *arguments: Any) -> Executable:
+    return build(*arguments)
+
+
+def original_of(memory: FromClause) -> ColumnElement[str]:
+    """An echo holds for just as long as the memory that it repeats."""
+    return func.coalesce(memory.c.echo_of, memory.c.id)
+
+
+def match_tags(column: ColumnElement[Any], tags: tuple[str, ...], match: TagsMatch) -> Condition:
+    """Stored tags are sorted and distinct, as a request's are."""
+    wanted = list(tags)
+    if match == "exact":
+        return column == wanted
+    if not tags:
+        return true()
+    found: Condition = (
+        column.overlap(wanted) if match.startswith("any") else column.contains(wanted)
+    )
+    return found if match.endswith("strict") else or_(found, column == [])
+
+
+def match_group(column: ColumnElement[Any], group: TagGroup) -> Condition:
+    if isinstance(group, TagLeaf):
+        return match_tags(column, group.tags, group.match)
+    if isinstance(group, TagNot):
+        return not_(match_group(column, group.group))
+    join = and_ if isinstance(group, TagAnd) else or_
+    return join(*(match_group(column, inner) for inner in group.groups))

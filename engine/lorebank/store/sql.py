@@ -1,0 +1,38 @@
+"""Small pieces that many statements share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    CursorResult,
+    Row,
+    Select,
+    Text,
+    any_,
+    bindparam,
+    column,
+    func,
+    literal,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.sql.selectable import TableValuedAlias
+
+Statement = Select[*tuple[Any, ...]]
+Record = Row[*tuple[Any, ...]]
+Records = CursorResult[*tuple[Any, ...]]
+
+# The bank of a statement that is built once and run for many banks.
+BANK = bindparam("bank", type_=Text)
+
+
+def among(field: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    """IN with a single array parameter, so that it takes any number of values."""
+    return field == any_(literal(list(values), ARRAY(field.type)))
+
+
+def rows_of(**columns: Any) -> TableValuedAlias:
+    """A table made of array parameters, one for each column. `x=Text` takes the parameter `xs`."""
+    arrays = (bindparam(f"{name}s", type_=ARRAY(kind)) for name, kind in columns.items())
+    fields = (column(name, kind) for name, kind in columns.items())
+    return func.unnest(*arrays).table_valued(*fields).render_derived()

@@ -1,0 +1,266 @@
+"""The schema. Every change here needs a revision in migrations/.
+
+A bank's tables have `bank_id` first in every key, so that they can be sharded by bank. Their other
+indexes have it second, or are partial, so that the planner cannot mistake one for the way to a row
+by its key while a table has no statistics.
+"""
+
+from typing import Any
+
+from pgvector.sqlalchemy import HALFVEC
+from sqlalchemy import (
+    REAL,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Double,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    Uuid,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+from sqlalchemy.schema import SchemaItem
+
+metadata = MetaData(
+    naming_convention={"pk": "%(table_name)s_pkey", "fk": "%(table_name)s_%(column_0_N_name)s_fkey"}
+)
+
+Id = Uuid(as_uuid=False)
+Time = DateTime(timezone=True)
+
+
+def bank_table(name: str, *parts: SchemaItem) -> Table:
+    return Table(name, metadata, Column("bank_id", Text, primary_key=True), *parts)
+
+
+def owned_by(parent: str, column: str | None = None) -> ForeignKeyConstraint:
+    """The row goes when its parent does. With no column, the parent is the bank."""
+    own, theirs = ([column], [f"{parent}.id"]) if column else ([], [])
+    return ForeignKeyConstraint(
+        ["bank_id", *own], [f"{parent}.bank_id", *theirs], ondelete="CASCADE"
+    )
+
+
+def required(name: str, kind: Any, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=default)
+
+
+embedders = Table(
+    "embedders",
+    metadata,
+    Column("id", SmallInteger, Identity(), primary_key=True),
+    required("name", Text),
+    required("dimensions", Integer),
+    required("unrelated", REAL),  # the model's usual cosine for a text that is off the subject
+    required("related", REAL),  # and for one that answers
+    Index("embedders_name", "name", "dimensions", unique=True),
+)
+
+banks = bank_table(
+    "banks",
+    Column("name", Text),
+    required("config", JSONB, "{}"),
+    Column("embedder_id", SmallInteger),  # the model that has embedded all of it, if one has
+    required("memory_count", BigInteger, "0"),  # those that are searchable
+    required("term_count", BigInteger, "0"),  # the sum of their lengths
+    required("created_at", Time, func.now()),
+    required("updated_at", Time, func.now()),
+)
+
+# A document's text is its passages in `ordinal` order, each between its `lead` and `trail`.
+documents = bank_table(
+    "documents",
+    Column("id", Text, primary_key=True),
+    required("created_at", Time, func.now()),
+    required("updated_at", Time, func.now()),
+    owned_by("banks"),
+)
+
+memories = bank_table(
+    "memories",
+    Column("id", Id, primary_key=True),
+    required("origin", Text),
+    required("type", Text),
+    required("text", Text),
+    required("text_hash", BigInteger),
+    Column("length", Integer),  # in terms; null until the memory is searchable
+    required("asks", Boolean, "false"),  # it ends in a question
+    Column("document_id", Text),
+    Column("ordinal", Integer),  # a passage's place in its document
+    required("lead", Text, ""),
+    required("trail", Text, ""),
+    Column("thread_id", Text),  # the caller's
+    Column("thread", BigInteger),  # a hash of thread_id, or else of the tags and context
+    Column("position", Integer),  # a passage's place in its thread; its facts share it
+    Column("source_id", Id),  # the passage that a fact has its document and times from
+    Column("echo_of", Id),  # the memory that this passage only repeats
+    Column("speaker", Text),
+    Column("context", Text),
+    required("tags", ARRAY(Text), "{}"),
+    required("metadata", JSONB, "{}"),
+    required("given", JSONB, "{}"),  # the item's own timestamp, importance and entities
+    Column("category", Text),
+    required("importance", Double, "1"),
+    required("said_at", Time),
+    required("utc_offset", Integer, "0"),  # of said_at, in seconds
+    Column("occurred_start", Time),
+    Column("occurred_end", Time),
+    Column("expires_at", Time),
+    required("stored_at", Time, func.now()),
+    owned_by("banks"),
+    owned_by("documents", "document_id"),
+    Index("memories_document", "document_id", "bank_id", "ordinal"),
+    Index("memories_thread", "thread", "bank_id", "position"),
+    Index("memories_text", "text_hash", "bank_id"),
+    Index("memories_echo", "echo_of", "bank_id", postgresql_where=text("echo_of IS NOT NULL")),
+    Index("memories_said", "bank_id", "said_at", postgresql_where=text("length IS NOT NULL")),
+    Index(
+        "memories_occurred",
+        "bank_id",
+        "occurred_start",
+        postgresql_where=text("occurred_start IS NOT NULL"),
+    ),
+    Index("memories_tags", "tags", postgresql_using="gin"),
+)
+
+# Each embedder has a partial HNSW index here, made when it is first used: see vectors.py.
+vectors = bank_table(
+    "vectors",
+    Column("memory_id", Id, primary_key=True),
+    Column("embedder_id", SmallInteger, primary_key=True),
+    required("embedding", HALFVEC()),
+    owned_by("memories", "memory_id"),
+)
+
+postings = bank_table(
+    "postings",
+    Column("term", Text(collation="C"), primary_key=True),
+    Column("memory_id", Id, primary_key=True),
+    required("frequency", Integer),
+    required("length", Integer),
+    owned_by("memories", "memory_id"),
+    Index("postings_memory", "memory_id", "bank_id"),
+)
+
+vocabulary = bank_table(
+    "vocabulary",
+    Column("term", Text(collation="C"), primary_key=True),
+    required("memory_count", Integer),
+    owned_by("banks"),
+)
+
+entities = bank_table(
+    "entities",
+    Column("id", Id, primary_key=True),
+    required("name", Text),
+    required("type", Text),
+    required("mention_count", Integer, "0"),
+    owned_by("banks"),
+)
+
+# Every spelling of an entity. Spellings with one key name one entity.
+aliases = bank_table(
+    "aliases",
+    Column("key", Text(collation="C"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    required("entity_id", Id),
+    owned_by("entities", "entity_id"),
+    Index("aliases_entity", "entity_id", "bank_id"),
+)
+
+mentions = bank_table(
+    "mentions",
+    Column("memory_id", Id, primary_key=True),
+    Column("entity_id", Id, primary_key=True),
+    required("name", Text),  # as this memory spells it
+    required("is_subject", Boolean),  # the memory's speaker or heading
+    owned_by("memories", "memory_id"),
+    owned_by("entities", "entity_id"),
+    Index("mentions_entity", "entity_id", "bank_id", "is_subject", "memory_id"),
+)
+
+# What a derived memory rests on. The role is `quote` for a fact's passage, with the quotation's
+# offsets; `context` for another passage that it drew on; `fact` for an observation's fact.
+evidence = bank_table(
+    "evidence",
+    Column("memory_id", Id, primary_key=True),
+    Column("source_id", Id, primary_key=True),
+    required("role", Text),
+    Column("quote_start", Integer),
+    Column("quote_end", Integer),
+    owned_by("memories", "memory_id"),
+    owned_by("memories", "source_id"),
+    Index("evidence_source", "source_id", "bank_id"),
+)
+
+causes = bank_table(
+    "causes",
+    Column("effect_id", Id, primary_key=True),
+    Column("cause_id", Id, primary_key=True),
+    owned_by("memories", "effect_id"),
+    owned_by("memories", "cause_id"),
+    Index("causes_cause", "cause_id", "bank_id"),
+)
+
+supersessions = bank_table(
+    "supersessions",
+    Column("old_id", Id, primary_key=True),
+    Column("new_id", Id, primary_key=True),
+    required("at", Time),  # when the newer one was said
+    owned_by("memories", "old_id"),
+    owned_by("memories", "new_id"),
+    Index("supersessions_new", "new_id", "bank_id"),
+)
+
+operations = bank_table(
+    "operations",
+    Column("id", Text, primary_key=True),
+    required("kind", Text),
+    required("status", Text),
+    required("params", JSONB, "{}"),  # ids and switches, never text
+    required("items_count", Integer, "0"),
+    required("failures", Integer, "0"),  # since it last made progress
+    Column("error", Text),
+    Column("lease", Id),  # names the run that may write for it
+    Column("lease_until", Time),
+    Column("retry_at", Time),
+    required("facts_count", Integer, "0"),
+    required("calls", Integer, "0"),
+    required("input_tokens", BigInteger, "0"),
+    required("output_tokens", BigInteger, "0"),
+    required("created_at", Time, func.now()),
+    required("updated_at", Time, func.now()),
+    owned_by("banks"),
+    Index("operations_lease", "lease_until", postgresql_where=text("status = 'processing'")),
+    Index("operations_pending", "bank_id", "kind", postgresql_where=text("status = 'pending'")),
+)
+
+# Work still to be done on a memory. Whoever deletes the row does the work, in that transaction.
+backlog = bank_table(
+    "backlog",
+    Column("memory_id", Id, primary_key=True),
+    Column("step", Text, primary_key=True),
+    Column("operation_id", Text),  # null while no operation has taken it on
+    owned_by("memories", "memory_id"),
+    Index("backlog_operation", "operation_id", "bank_id", "step", "memory_id"),
+)
+
+llm_usage = bank_table(
+    "llm_usage",
+    Column("day", Date, primary_key=True),
+    Column("purpose", Text, primary_key=True),
+    required("calls", Integer),
+    required("input_tokens", BigInteger),
+    required("output_tokens", BigInteger),
+    owned_by("banks"),
+)

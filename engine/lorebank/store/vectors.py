@@ -1,0 +1,114 @@
+"""Each embedder's own space of vectors. Vectors of two spaces are never compared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pgvector.sqlalchemy import HALFVEC
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Float,
+    FromClause,
+    Index,
+    MetaData,
+    and_,
+    bindparam,
+    cast,
+    func,
+    insert,
+    literal,
+    select,
+)
+from sqlalchemy.types import UserDefinedType
+
+from lorebank.store.migrate import SETUP_LOCK
+from lorebank.store.sql import BANK
+from lorebank.store.tables import embedders, vectors
+
+Vector = NDArray[np.float32]
+
+MAX_INDEXED_DIMENSIONS = 4000  # pgvector's limit for HNSW over halfvec
+
+
+class _Literal(UserDefinedType[str]):
+    """A vector that `as_literal` has written out once for all of a recall's statements."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "HALFVEC"
+
+
+_QUERY = cast(bindparam("vector", type_=_Literal()), _Literal())
+
+
+def as_literal(vector: Vector) -> str:
+    return "[" + ("%.5f," * len(vector) % tuple(vector.tolist()))[:-1] + "]"
+
+
+@dataclass(frozen=True)
+class Space:
+    id: int
+    name: str
+    dimensions: int
+    unrelated: float
+    related: float
+
+    @property
+    def indexed(self) -> bool:
+        return self.dimensions <= MAX_INDEXED_DIMENSIONS
+
+    def similarity(self, cosine: float) -> float:
+        """A cosine on a scale that all models share: about 0 if unrelated, 1 for an answer."""
+        return (cosine - self.unrelated) / max(self.related - self.unrelated, 0.01)
+
+    def holds(self, vector: FromClause) -> ColumnElement[bool]:
+        """The id is written into the statement, so that a kept plan can use the partial index."""
+        mine = vector.c.embedder_id == literal(self.id, literal_execute=True)
+        return and_(vector.c.bank_id == BANK, mine)
+
+    def distance(self, vector: FromClause, *, by_index: bool = False) -> ColumnElement[float]:
+        """The negative cosine to the parameter `vector`: all vectors have unit length."""
+        embedding: ColumnElement[Any] = vector.c.embedding
+        if by_index:
+            embedding = cast(embedding, HALFVEC(self.dimensions))
+        return embedding.op("<#>", return_type=Float)(_QUERY)
+
+
+def find_space(connection: Connection, name: str, dimensions: int) -> Space | None:
+    same = and_(embedders.c.name == name, embedders.c.dimensions == dimensions)
+    row = connection.execute(select(embedders).where(same)).first()
+    return Space(*row) if row else None
+
+
+def create_space(
+    connection: Connection, name: str, dimensions: int, cosines: tuple[float, float]
+) -> Space:
+    """Register an embedder and give it an index. This is done at start-up, never for a request."""
+    connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
+    if space := find_space(connection, name, dimensions):
+        return space
+    values = {
+        "name": name,
+        "dimensions": dimensions,
+        "unrelated": cosines[0],
+        "related": cosines[1],
+    }
+    registering = insert(embedders).values(values).returning(embedders)
+    space = Space(**connection.execute(registering).one()._asdict())
+    if space.indexed:
+        hnsw_index(space).create(connection)
+    return space
+
+
+def hnsw_index(space: Space) -> Index:
+    table = vectors.to_metadata(MetaData())  # a copy: the index is no part of the declared schema
+    return Index(
+        f"vectors_hnsw_{space.id}",
+        cast(table.c.embedding, HALFVEC(space.dimensions)).label("sized"),
+        postgresql_using="hnsw",
+        postgresql_ops={"sized": "halfvec_ip_ops"},
+        postgresql_where=table.c.embedder_id == space.id,
+    )

@@ -1,0 +1,27 @@
+"""A bank's own settings. The bank stores only those that were set."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from lorebank.types.fields import HalfLife, Request, Text
+
+Mission = Annotated[Text, Field(max_length=8_000)]
+Trait = Annotated[int, Field(ge=1, le=5)]
+
+
+class BankConfig(Request):
+    mission: Mission = ""
+    """What the bank is for. It guides both extraction and reflect."""
+    retain_mission: Mission = ""
+    """Takes the mission's place in extraction."""
+    reflect_mission: Mission = ""
+    """Takes the mission's place in reflect."""
+    disposition_skepticism: Trait = 3
+    disposition_literalism: Trait = 3
+    disposition_empathy: Trait = 3
+    half_life_days: HalfLife | None = None
+    """Prefer the fresher of the memories that answer."""
+    enable_reranking: bool = True
+    enable_observations: bool = True
+    """Consolidate related facts into observations, in the background."""

@@ -1,0 +1,151 @@
+"""The base of every request, and the kinds of field that requests share."""
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+
+from lorebank.errors import InvalidInputError
+from lorebank.text.clean import clean, clean_json
+
+MAX_LABEL_LENGTH = 256
+MAX_TAGS = 100
+MAX_METADATA_BYTES = 64 * 1024
+
+MemoryType = Literal["world", "experience", "observation"]
+Origin = Literal["verbatim", "extracted", "consolidated"]
+Budget = Literal["low", "mid", "high"]
+
+
+def _label(value: Any) -> Any:
+    """Labels are compared exactly, so one that would need cleaning is refused instead."""
+    if not isinstance(value, str):
+        return value
+    if not value.strip():
+        raise ValueError("must not be blank")
+    if len(value) > MAX_LABEL_LENGTH:
+        raise ValueError(f"must be at most {MAX_LABEL_LENGTH} characters long")
+    for character in value:
+        if unicodedata.category(character) in ("Cc", "Cs"):
+            raise ValueError(f"must not hold the control character U+{ord(character):04X}")
+    return value
+
+
+def _bank_id(value: str) -> str:
+    if "/" in value or value in (".", ".."):
+        raise ValueError("must not hold a slash or be a dot or two: it is a part of URLs")
+    return value
+
+
+def _text(value: Any) -> Any:
+    return clean(value) if isinstance(value, str) else value
+
+
+def _filled(value: str) -> str:
+    if not value.strip():
+        raise ValueError("must not be blank")
+    return value
+
+
+def _moment(value: datetime) -> datetime:
+    if not 2 <= value.year <= 9998:
+        raise ValueError("must lie between the years 2 and 9998")
+    return value if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def _tag_set(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(tags)))
+
+
+def _metadata(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    strings = {
+        key: entry if isinstance(entry, str) else json.dumps(entry, ensure_ascii=False, default=str)
+        for key, entry in clean_json(dict(value)).items()
+    }
+    if len(json.dumps(strings, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
+        raise ValueError(f"must be at most {MAX_METADATA_BYTES} bytes as JSON")
+    return strings
+
+
+Label = Annotated[str, BeforeValidator(_label)]
+BankId = Annotated[Label, AfterValidator(_bank_id)]
+Text = Annotated[str, BeforeValidator(_text)]
+FilledText = Annotated[Text, AfterValidator(_filled)]
+Moment = Annotated[datetime, AfterValidator(_moment)]
+Tags = Annotated[tuple[Label, ...], Field(max_length=MAX_TAGS), AfterValidator(_tag_set)]
+Metadata = Annotated[dict[str, str], BeforeValidator(_metadata)]
+Importance = Annotated[float, Field(ge=0.1, le=3)]
+HalfLife = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+class Request(BaseModel):
+    """An immutable request, in which a null means the same as a field left out."""
+
+    model_config = ConfigDict(
+        frozen=True, populate_by_name=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {name: value for name, value in data.items() if value is not None}
+
+
+class Reply(BaseModel):
+    """What a call gives back."""
+
+    model_config = ConfigDict(populate_by_name=True, use_attribute_docstrings=True)
+
+
+R = TypeVar("R", bound=BaseModel)
+
+
+def parse(model: type[R], fields: Mapping[str, Any]) -> R:
+    """Build a request from keyword arguments. Unlike over HTTP, a misspelt name is an error."""
+    try:
+        return model.model_validate(dict(fields), extra="forbid")
+    except ValidationError as error:
+        raise InvalidInputError(describe(error.errors())) from None
+
+
+def request_from(model: type[R], query: str | R, options: Mapping[str, Any]) -> R:
+    """A request from a query and its options, or from a request and what to change in it."""
+    if not isinstance(query, model):
+        return parse(model, {"query": query, **options})
+    return parse(model, {**dict(query), **options}) if options else query
+
+
+_BANK_ID: TypeAdapter[str] = TypeAdapter(BankId)
+
+
+def parse_bank_id(bank_id: str) -> str:
+    try:
+        return _BANK_ID.validate_python(bank_id)
+    except ValidationError as error:
+        raise InvalidInputError(f"bank_id: {describe(error.errors())}") from None
+
+
+def describe(problems: Any) -> str:
+    """Pydantic's findings as one line that names each field and repeats none of the input."""
+    lines = []
+    for problem in problems[:5]:
+        field = ".".join(str(part) for part in problem["loc"] if part != "body")
+        message = problem["msg"].removeprefix("Value error, ")
+        lines.append(f"{field}: {message}" if field else message)
+    return clean("; ".join(lines))

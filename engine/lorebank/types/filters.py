@@ -1,0 +1,132 @@
+"""The fields that narrow which memories a request may see."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from lorebank.types.fields import (
+    BankId,
+    HalfLife,
+    Label,
+    MemoryType,
+    Metadata,
+    Moment,
+    Request,
+    Tags,
+)
+
+MAX_TAG_GROUPS = 100
+MAX_TAG_GROUP_DEPTH = 10
+MAX_ALSO_BANKS = 16
+
+TagsMatch = Literal["any", "all", "any_strict", "all_strict", "exact"]
+
+_NARROWING = re.compile(
+    r"(^|_)(filters?|where|only|exclude|not|min|tags?|types?|ids?|scopes?|namespace|users?|agent"
+    r"|before|after|from|to|start|end|dates?|range|category|entity|entities|origins?|threshold)(_|$)"
+)
+
+
+class _TagNode(Request):
+    model_config = ConfigDict(extra="forbid")
+
+
+class TagLeaf(_TagNode):
+    tags: Tags
+    match: TagsMatch = "any_strict"
+    resolve: Literal["exact"] = "exact"
+
+
+class TagAnd(_TagNode):
+    groups: tuple["TagGroup", ...] = Field(alias="and", min_length=1)
+
+
+class TagOr(_TagNode):
+    groups: tuple["TagGroup", ...] = Field(alias="or", min_length=1)
+
+
+class TagNot(_TagNode):
+    group: "TagGroup" = Field(alias="not")
+
+
+def _operator(node: Any) -> str:
+    if isinstance(node, dict):
+        return next((key for key in ("and", "or", "not") if key in node), "leaf")
+    operators: dict[type, str] = {TagAnd: "and", TagOr: "or", TagNot: "not"}
+    return operators.get(type(node), "leaf")
+
+
+TagGroup = Annotated[
+    Annotated[TagLeaf, Tag("leaf")]
+    | Annotated[TagAnd, Tag("and")]
+    | Annotated[TagOr, Tag("or")]
+    | Annotated[TagNot, Tag("not")],
+    Discriminator(_operator),
+]
+
+
+def _leaf_depths(groups: tuple[TagGroup, ...], depth: int = 1) -> list[int]:
+    depths = []
+    for group in groups:
+        if isinstance(group, TagLeaf):
+            depths.append(depth)
+        else:
+            inner = (group.group,) if isinstance(group, TagNot) else group.groups
+            depths += _leaf_depths(inner, depth + 1)
+    return depths
+
+
+class Filter(Request):
+    """Hard conditions on memories. All of them must hold."""
+
+    types: tuple[MemoryType, ...] = Field((), validation_alias=AliasChoices("types", "fact_types"))
+    """Only these types. A verbatim passage is `world`."""
+    tags: Tags = ()
+    tags_match: TagsMatch = "any"
+    """`any` and `all` let untagged memories through; the strict forms and `exact` do not."""
+    tag_groups: tuple[TagGroup, ...] = ()
+    """Trees of `and`, `or` and `not` over leaves of `tags` and `match`."""
+    metadata: Metadata = Field(default_factory=dict)
+    """Keys that must have these values."""
+    categories: tuple[Label, ...] = Field((), max_length=100)
+    since: Moment | None = None
+    """With `until`, bounds when it happened, or else when it was said."""
+    until: Moment | None = None
+    as_of: Moment | None = None
+    """What held at that time, from what had been said by then."""
+    include_superseded: bool = False
+    """Also give what no longer holds, labelled with `superseded_at`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_filter(cls, data: Any) -> Any:
+        """An unknown field is ignored, unless ignoring it could show too much."""
+        if isinstance(data, dict):
+            for name in data.keys() - cls.model_fields.keys() - {"fact_types"}:
+                if data[name] not in (None, [], {}, False) and _NARROWING.search(str(name)):
+                    known = ", ".join(Filter.model_fields)
+                    raise ValueError(f"the filter {name!r} is not supported; use one of {known}")
+        return data
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("since must not be later than until")
+        depths = _leaf_depths(self.tag_groups)
+        if len(depths) > MAX_TAG_GROUPS or max(depths, default=0) > MAX_TAG_GROUP_DEPTH:
+            raise ValueError(
+                f"tag_groups may have {MAX_TAG_GROUPS} leaves and {MAX_TAG_GROUP_DEPTH} levels"
+            )
+        return self
+
+
+class Search(Filter):
+    """What recall and reflect share."""
+
+    also_banks: tuple[BankId, ...] = Field((), max_length=MAX_ALSO_BANKS)
+    """Further banks to search. Each result names its bank."""
+    query_timestamp: Moment | None = None
+    """When the question is asked: the anchor for "last week", age and expiry."""
+    half_life_days: HalfLife | None = None
+    """Prefer the fresher of the memories that answer. Overrides the bank's own half-life."""

@@ -1,0 +1,51 @@
+"""A memory as callers see it."""
+
+from datetime import datetime
+
+from pydantic import computed_field
+
+from lorebank.types.fields import MemoryType, Origin, Reply
+
+
+class Memory(Reply):
+    """A verbatim passage, an extracted fact or a consolidated observation."""
+
+    id: str
+    bank_id: str
+    text: str
+    type: MemoryType
+    origin: Origin
+    quote: str | None = None
+    """For a fact, the words of its passage that it rests on."""
+    chunk_id: str | None = None
+    """The passage that a fact came from; for a passage, itself."""
+    document_id: str | None = None
+    thread_id: str | None = None
+    speaker: str | None = None
+    context: str | None = None
+    entities: list[str] = []
+    tags: list[str] = []
+    metadata: dict[str, str] = {}
+    category: str | None = None
+    importance: float = 1
+    mentioned_at: datetime
+    """When it was said, in the zone that it was said in."""
+    occurred_start: datetime | None = None
+    """With `occurred_end`, when it happened."""
+    occurred_end: datetime | None = None
+    expires_at: datetime | None = None
+    superseded_at: datetime | None = None
+    """When it stopped holding."""
+
+
+class TokenUsage(Reply):
+    """What the LLM was asked, failed attempts included."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens

@@ -1,0 +1,86 @@
+"""Retain's request and reply."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from lorebank.types.fields import (
+    FilledText,
+    Importance,
+    Label,
+    Metadata,
+    Moment,
+    Reply,
+    Request,
+    Tags,
+    Text,
+)
+from lorebank.types.memory import TokenUsage
+
+MAX_ITEMS = 10_000
+MAX_CONTEXT_LENGTH = 8_000
+
+Extraction = Literal["completed", "pending", "skipped"]
+
+
+def _unset(value: Any) -> Any:
+    return None if value == "unset" else value
+
+
+class ItemEntity(Request):
+    text: Annotated[FilledText, Field(max_length=200)]
+    type: Text = "other"
+
+
+class Item(Request):
+    """One piece of text to remember."""
+
+    content: FilledText
+    timestamp: Annotated[Moment | None, BeforeValidator(_unset)] = None
+    """When it was said; now by default. A time with no zone is UTC."""
+    context: Annotated[Text, Field(max_length=MAX_CONTEXT_LENGTH)] | None = None
+    """Where it comes from, such as "support call". The LLM reads it."""
+    document_id: Label | None = None
+    """Items that share one form a document. Without one, the item is a document of its own."""
+    update_mode: Literal["replace", "append"] = "replace"
+    thread_id: Label | None = None
+    """Items that share one are read in order, as a conversation."""
+    tags: Tags = ()
+    metadata: Metadata = Field(default_factory=dict)
+    """Values are kept as strings; any other value is kept as its JSON."""
+    entities: tuple[ItemEntity, ...] = Field((), max_length=100)
+    """Entities to link the text to, beside those found in it."""
+    importance: Importance | None = None
+    """From 0.1 to 3. By default a passage has 1, and a fact what the LLM gives it."""
+    category: Label | None = None
+    expires_at: Moment | None = None
+
+
+class RetainRequest(Request):
+    items: tuple[Item, ...] = Field(min_length=1, max_length=MAX_ITEMS)
+    run_async: bool = Field(False, alias="async")
+    """Return once the text is durable, and leave the rest to a job."""
+    wait: Literal["searchable"] | None = None
+    """Return once the text can be recalled, and leave only the LLM's work to a job."""
+    extract: bool = True
+    """False stores the text verbatim, with no LLM."""
+    document_tags: Tags = ()
+    """Tags for every item."""
+    operation_id: Label | None = None
+    """Makes the request safe to send again."""
+
+
+class RetainResult(Reply):
+    success: bool = True
+    bank_id: str
+    items_count: int
+    run_async: bool = Field(alias="async")
+    operation_id: str
+    document_ids: list[str]
+    searchable: bool
+    """Whether recall finds the text already. If not, a job sees to it."""
+    extraction: Extraction
+    """`skipped` when there is no LLM or none was wanted; `pending` when a job will finish it."""
+    detail: str | None = None
+    """Why work that was waited for is still pending."""
+    usage: TokenUsage

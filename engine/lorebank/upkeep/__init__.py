@@ -1,0 +1,1 @@
+"""Upkeep: how a bank learns, changes and forgets."""

@@ -1,0 +1,95 @@
+"""One real Postgres for the whole run. Each engine has a database in it, and each test a bank."""
+
+import itertools
+import os
+import uuid
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from defaults import script_defaults
+from lorebank import Lorebank, Settings
+from lorebank.jobs import ledger
+from lorebank.store.embedded import EmbeddedPostgres
+from scripted import ScriptedLLM
+
+# The tester's own settings must not reach the engines under test.
+for name in list(os.environ):
+    kept = ("LOREBANK_TEST_", "LOREBANK_CACHE_DIR", "LOREBANK_POSTGRES_BIN")
+    if name.startswith("LOREBANK_") and not name.startswith(kept):
+        del os.environ[name]
+
+os.environ.update(
+    ANONYMIZED_TELEMETRY="False",
+    CREWAI_DISABLE_TELEMETRY="true",
+    CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_TESTING="true",
+    CREWAI_TRACING_ENABLED="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    OTEL_SDK_DISABLED="true",
+)
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """Makes an empty database and gives its URL."""
+    postgres = EmbeddedPostgres(Settings(data_dir=tmp_path_factory.mktemp("postgres")))
+    url, numbers = postgres.start(), itertools.count()
+
+    def create():
+        name = f"test_{next(numbers)}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return make_conninfo(url, dbname=name)
+
+    yield create
+    postgres.stop()
+
+
+@pytest.fixture
+def bank():
+    return f"bank-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def memory(new_database):
+    """An engine with no LLM."""
+    with Lorebank(database_url=new_database()) as engine:
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def llm_server():
+    with ScriptedLLM() as server:
+        yield server
+
+
+@pytest.fixture
+def llm(llm_server):
+    """The scripted LLM, with no requests yet and the default replies."""
+    llm_server.reset()
+    script_defaults(llm_server)
+    return llm_server
+
+
+@pytest.fixture(scope="session")
+def llm_engine(new_database, llm_server):
+    settings = {"llm_base_url": llm_server.url, "llm_model": "scripted"}
+    with Lorebank(database_url=new_database(), **settings) as engine:
+        yield engine
+
+
+@pytest.fixture
+def thinking(llm_engine, llm, bank):
+    """An engine with the scripted LLM. Its banks go afterwards, and their jobs with them."""
+    yield llm_engine
+    with psycopg.connect(llm_engine.settings.database_url.get_secret_value()) as connection:
+        connection.execute("DELETE FROM banks")
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(ledger, "RETRY_SECONDS", (0.05,) * len(ledger.RETRY_SECONDS))

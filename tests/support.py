@@ -1,0 +1,38 @@
+"""Small tools that many tests share."""
+
+import time
+
+import psycopg
+from psycopg import sql as compose
+
+from lorebank.store.tables import metadata
+
+
+def eventually(check, seconds=30):
+    """Wait for `check()` to be true, and give its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def texts(recalled):
+    return [hit.text for hit in recalled.results]
+
+
+def sql(engine, statement, *values):
+    """Run a statement on the engine's database, behind its back."""
+    with psycopg.connect(engine.settings.database_url.get_secret_value()) as connection:
+        cursor = connection.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else None
+
+
+def tables_holding(engine, word):
+    """The names of the tables, the queue's included, that have the word anywhere in a row."""
+    search = compose.SQL("SELECT 1 FROM {} AS each WHERE each::text ILIKE %s LIMIT 1")
+    return [
+        name
+        for name in (*metadata.tables, "procrastinate_jobs")
+        if sql(engine, search.format(compose.Identifier(name)), f"%{word}%")
+    ]
