@@ -4,6 +4,7 @@ pending → processing → completed, or back to pending, or failed; cancelled a
 a lease on its operation, and may write for it only while that lease is the operation's own.
 """
 
+import logging
 import random
 from collections.abc import Mapping
 from datetime import timedelta
@@ -15,6 +16,8 @@ from lorebank.jobs.queue import Lane, enqueue
 from lorebank.store.ids import new_id
 from lorebank.store.sql import Record
 from lorebank.store.tables import operations
+
+log = logging.getLogger(__name__)
 
 LEASE_SECONDS = 10.0
 RETRY_SECONDS = (1.0, 3.0, 10.0, 30.0, 120.0)  # one more failure, and the operation has failed
@@ -81,6 +84,7 @@ def fail(connection: Connection, lease: Lease, lane: Lane, error: str, wait: flo
     fields: Mapping[str, Any] = {"error": error, "failures": failures + 1}
     if failures >= len(RETRY_SECONDS):
         _change(connection, lease, status="failed", lease=None, **fields)
+        _warn("operation.failed", lease, f"given up until it is retried: {error}")
         return
     # The jitter parts healthy operations from one that keeps killing the process they share.
     delay = max(wait, RETRY_SECONDS[failures] * random.uniform(0.5, 1.5))
@@ -99,6 +103,7 @@ def revoke(connection: Connection, lease: Lease) -> None:
     """Count a lapse as a failure, unless the lease has been renewed since."""
     still = select(operations.c.id).where(_held(lease), operations.c.lease_until < func.now())
     if connection.scalar(still.with_for_update()):
+        _warn("operation.lapsed", lease, _LAPSED)
         fail(connection, lease, Lane.QUICK, _LAPSED)
 
 
@@ -120,6 +125,12 @@ def spend(connection: Connection, lease: Lease, counts: Mapping[str, int]) -> No
     """Add to the operation's counters. Tokens count even when the lease is lost."""
     sums = {name: operations.c[name] + count for name, count in counts.items()}
     _set(connection, _the(lease.bank_id, lease.operation_id), **sums)
+
+
+def _warn(event: str, lease: Lease, cause: str) -> None:
+    bank_id, operation_id, _ = lease
+    details = {"event": event, "bank_id": bank_id, "operation_id": operation_id}
+    log.warning("%s: %r in the bank %r: %s", event, operation_id, bank_id, cause, extra=details)
 
 
 def _the(bank_id: str, operation_id: str) -> ColumnElement[bool]:

@@ -37,6 +37,9 @@ class Run:
     stopped: bool = False
     active_at: float = field(default_factory=time.monotonic)
 
+    def __str__(self) -> str:
+        return f"{self.kind} {self.operation_id!r} in the bank {self.bank_id!r}"
+
     @property
     def bank_id(self) -> str:
         return self.lease.bank_id

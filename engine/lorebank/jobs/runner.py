@@ -1,5 +1,6 @@
 """Carry operations through their steps, for a waiting caller or for a worker."""
 
+import atexit
 import logging
 import threading
 import time
@@ -31,6 +32,7 @@ class Runner:
         self._runs: set[Run] = set()
         self._closed = threading.Event()
         self._keeper = in_background(self._keep_leases, "leases")
+        atexit.register(self.close)
 
     def claim(self, bank_id: str, operation_id: str) -> Run | None:
         with self.services.database.write() as connection:
@@ -50,6 +52,7 @@ class Runner:
 
     def close(self) -> None:
         """Put unfinished runs back in the queue, with no failure counted."""
+        atexit.unregister(self.close)
         self._closed.set()
         self._keeper.result()
         for run in list(self._runs):
@@ -72,7 +75,8 @@ class Runner:
             with self.services.database.write() as connection:
                 ledger.complete(connection, run.lease)
         except LeaseLostError:
-            log.info("operation.stopped", extra={"operation_id": run.operation_id})
+            self.services.embedder.forget()  # its cache may have seen text that is deleted
+            log.info("operation.stopped: %s", run, extra=_event("operation.stopped", run))
         except Exception as error:  # noqa: BLE001 - logged, and kept on the operation
             self._fail(run, lane, error)
 
@@ -83,8 +87,10 @@ class Runner:
         message = (
             str(error) if expected else f"internal error ({type(error).__name__}); see the log"
         )
-        details = {"operation_id": run.operation_id, "error": message}
-        log.warning("operation.attempt_failed", extra=details, exc_info=not expected)
+        details = {**_event("operation.attempt_failed", run), "error": message}
+        log.warning(
+            "operation.attempt_failed: %s: %s", run, message, extra=details, exc_info=not expected
+        )
         wait = error.retry_after if isinstance(error, RateLimitedError) else 0
         # With the database down as well, the lease lapses and the operation is taken up from there.
         with suppress(UnavailableError), self.services.database.write() as connection:
@@ -101,4 +107,9 @@ class Runner:
             run.stopped = True
         if not run.stopped:
             with self.services.database.write() as connection:
-                run.stopped = not ledger.renew(connection, run.lease)
+                if not ledger.renew(connection, run.lease):
+                    run.stopped = True
+
+
+def _event(name: str, run: Run) -> dict[str, str]:
+    return {"event": name, "bank_id": run.bank_id, "operation_id": run.operation_id}

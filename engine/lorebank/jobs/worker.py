@@ -1,11 +1,12 @@
 """The worker: procrastinate's loop for each lane, in a thread of its own."""
 
 import asyncio
+import atexit
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import procrastinate
 import psycopg
@@ -21,8 +22,10 @@ from lorebank.services import Services
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25  # no LISTEN, which a pooler in transaction mode cannot carry
-DRAIN_SECONDS = 5.0
+DRAIN_SECONDS = 1.0
 _CHORE_SECONDS = 2.0
+
+T = TypeVar("T")
 
 Chore = Callable[[Services], None]
 """Called every few seconds by every worker. It queues work that has fallen due."""
@@ -33,10 +36,12 @@ class Worker:
         self._runner = runner
         self._chores = (_revoke_lapsed, *chores)
         self._stopping = False
-        self._done = in_background(lambda: asyncio.run(self._serve()), "worker")
+        self._done = in_background(lambda: asyncio.run(self._persist(self._serve)), "worker")
+        atexit.register(self.close)
 
     def close(self) -> None:
         """Take no more jobs, and give those under way a moment to finish."""
+        atexit.unregister(self.close)
         self._stopping = True
         with suppress(TimeoutError):
             self._done.result(DRAIN_SECONDS + 2)
@@ -53,7 +58,8 @@ class Worker:
         app = procrastinate.App(connector=connector)
         retry = procrastinate.RetryStrategy(wait=2)  # a job raises only if it cannot claim
         app.task(name=TASK, pass_context=True, retry=retry)(self._job)
-        loops = [partial(_lane, app, Lane.QUICK, 2), partial(self._tidy, app)]
+        loops = [partial(_lane, app, Lane.QUICK, 2), partial(_requeue_stalled, app)]
+        loops += [partial(_in_thread, partial(chore, services)) for chore in self._chores]
         if services.llm:
             loops.append(partial(_lane, app, Lane.LLM, services.settings.llm_concurrency))
         async with app.open_async():
@@ -65,36 +71,40 @@ class Worker:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
-        """procrastinate's worker ends when it loses the database; ours waits for it."""
+        """Run it again and again, whatever it raises. procrastinate's worker ends on an outage."""
         while not self._stopping:
             try:
                 await loop()
-            except (ConnectorException, psycopg.Error, UnavailableError):
-                log.warning("worker.database_unavailable")
+            except (ConnectorException, psycopg.Error, UnavailableError) as error:
+                cause = str(error).strip().partition("\n")[0]
+                event = {"event": "worker.waiting"}
+                log.warning("worker.waiting: queued work is held up: %s", cause, extra=event)
             except Exception:
-                log.exception("worker.failed")
+                event = {"event": "worker.failed"}
+                log.exception("worker.failed: it will start again", extra=event)
             if not self._stopping:
                 await asyncio.sleep(_CHORE_SECONDS)
 
     async def _job(self, context: procrastinate.JobContext, /, **operation: Any) -> None:
-        run = await asyncio.to_thread(self._runner.claim, **operation)
+        run = await _in_thread(partial(self._runner.claim, **operation))
         if not run:
             return
         lanes = {Lane.QUICK, Lane(context.job.queue)}
         perform = partial(self._runner.perform, run, lanes, take_turns=True)
-        done = asyncio.wrap_future(in_background(perform, "job"))
+        done = _in_thread(perform)
         while not (done.done() or run.stopped):  # a run that hangs is left behind
             await asyncio.wait([done], timeout=1)
 
-    async def _tidy(self, app: procrastinate.App) -> None:
-        for chore in self._chores:
-            await asyncio.to_thread(chore, self._runner.services)
-        stalled = await app.job_manager.get_stalled_jobs(
-            seconds_since_heartbeat=ledger.LEASE_SECONDS
-        )
-        for job in stalled:
-            with suppress(ConnectorException):  # another worker got to it first
-                await app.job_manager.retry_job(job)
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.wrap_future(in_background(work, "job"))
+
+
+async def _requeue_stalled(app: procrastinate.App) -> None:
+    stalled = await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=ledger.LEASE_SECONDS)
+    for job in stalled:
+        with suppress(ConnectorException):  # another worker got to it first
+            await app.job_manager.retry_job(job)
 
 
 async def _lane(app: procrastinate.App, lane: Lane, concurrency: int) -> None:

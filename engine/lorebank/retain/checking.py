@@ -1,5 +1,7 @@
 """Decide which of the LLM's claims are facts. Nothing here touches a model or the database."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -60,7 +62,7 @@ def _locate(claim: Claim, excerpts: Sequence[Excerpt]) -> Excerpt | None:
 
 
 def _fact(claim: Claim, quote: Excerpt, shown: list[tuple[Record, set[str]]]) -> Fact | None:
-    text, passage = claim.text.strip(), quote.passage
+    text, passage = _untranslated(claim.text.strip(), quote.text), quote.passage
     said, own = set(terms(text)), _words(passage)
     seen = own.union(*(words for _, words in shown))
     if len(text) > MAX_FACT_LENGTH or not said & seen:
@@ -71,6 +73,16 @@ def _fact(claim: Claim, quote: Excerpt, shown: list[tuple[Record, set[str]]]) ->
     importance = passage.given.get("importance", _IMPORTANCE[claim.importance])
     sources = _sources(borrowed, passage, shown)
     return Fact(new_id(), text, claim.type, quote, _when(claim, quote), names, importance, sources)
+
+
+def _untranslated(text: str, quote: str) -> str:
+    """A fact that was put into another script gives way to the source's own words."""
+    scripts = _scripts(quote).most_common(1)
+    return quote if text and scripts and scripts[0][0] not in _scripts(text) else text
+
+
+def _scripts(text: str) -> Counter[str]:
+    return Counter(unicodedata.name(c, "").partition(" ")[0] for c in text if c.isalpha())
 
 
 def _words(passage: Record) -> set[str]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import BigInteger, Connection, bindparam, select, true
 
-from lorebank.retain.passages import Passage
+from lorebank.retain.passages import Passage, may_extract
 from lorebank.store.sql import BANK, Record, Statement, rows_of
 from lorebank.store.tables import memories
 from lorebank.text.terms import terms
@@ -16,7 +16,7 @@ _SAME_OCCASION = timedelta(hours=12)
 
 def _latest_equal() -> Statement:
     wanted = rows_of(hash=BigInteger)
-    equal = select(memories.c.id, memories.c.text_hash, memories.c.said_at).where(
+    equal = select(memories.c["id", "text_hash", "said_at", "expires_at", "given"]).where(
         memories.c.bank_id == BANK,
         memories.c.text_hash == wanted.c.hash,
         memories.c.tags == bindparam("tags"),
@@ -48,4 +48,16 @@ def _repeats(passage: Passage, original: Record) -> bool:
     dated = "timestamp" in passage["given"]
     if dated and abs(passage["said_at"] - original.said_at) > _SAME_OCCASION:
         return False
-    return passage["speaker"] is None or len(terms(passage["text"])) >= _FEWEST_TERMS
+    is_turn = passage["speaker"] or passage["thread_id"]
+    if is_turn and len(terms(passage["text"])) < _FEWEST_TERMS:
+        return False
+    return _stands_in(original, passage)
+
+
+def _stands_in(original: Record, passage: Passage) -> bool:
+    """Whether the original has the facts that the passage would have, and has them still."""
+    if may_extract(passage["given"]) and not may_extract(original.given):
+        return False
+    if original.expires_at is None:
+        return True
+    return passage["expires_at"] is not None and original.expires_at > passage["said_at"]

@@ -14,6 +14,7 @@ from lorebank.jobs.threads import in_background
 from lorebank.models.llm import TooLongError
 from lorebank.retain.checking import Fact, check
 from lorebank.retain.facts import write_facts
+from lorebank.retain.passages import may_extract
 from lorebank.retain.prompt import Excerpt, Extraction, system_prompt, user_prompt
 from lorebank.store import backlog, banks
 from lorebank.store.sql import Record
@@ -50,6 +51,10 @@ def _extract_waiting(run: Run) -> bool:
     rows = run.waiting(backlog.EXTRACT, settings.llm_concurrency * (size // _LINE_TOKENS + 1))
     if not rows:
         return False
+    if withheld := [row.id for row in rows if not may_extract(row.given)]:
+        with run.write() as connection:  # an echo comes here when its original goes
+            backlog.claim(connection, run.bank_id, backlog.EXTRACT, withheld)
+        return True
     with run.services.database.read() as connection:
         config = banks.config_of(connection, run.bank_id)
         system = system_prompt(config.retain_mission or config.mission)
@@ -72,17 +77,21 @@ EXTRACT = Step(
 
 
 def _batches(rows: Sequence[Record], size: int) -> Iterator[list[Record]]:
-    """As many consecutive passages as fit a call, never across a change of tags."""
+    """As many consecutive passages as fit a call, never across a change of tags or thread_id."""
     batch: list[Record] = []
     used = 0
     for row in rows:
         cost = estimate_tokens(row.text) + _LINE_TOKENS
-        if batch and (used + cost > size or row.tags != batch[0].tags):
+        if batch and (used + cost > size or _audience(row) != _audience(batch[0])):
             yield batch
             batch, used = [], 0
         batch.append(row)
         used += cost
     yield batch
+
+
+def _audience(passage: Record) -> tuple[list[str], str | None]:
+    return passage.tags, passage.thread_id
 
 
 def _earlier(connection: Connection, passage: Record) -> list[Excerpt]:

@@ -39,6 +39,8 @@ def write_facts(run: Run, passages: Sequence[Record], facts: Sequence[Fact]) -> 
     vectors = {fact.id: vector for fact, vector in zip(facts, embedded, strict=True)}
     with run.write() as connection:
         current = _unchanged(connection, run.bank_id, passages, facts)
+        if len(current) < len(passages):
+            run.services.embedder.forget()  # its cache has just seen text that may be deleted
         done = backlog.claim(connection, run.bank_id, backlog.EXTRACT, current)
         new = _new(connection, run.bank_id, [f for f in facts if f.quote.passage.id in done])
         if not new:

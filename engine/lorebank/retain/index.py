@@ -66,9 +66,7 @@ def index(
         insert(vectors), [{**shared, "memory_id": e.id, "embedding": e.vector} for e in entries]
     )
     postings.post(connection, bank_id, found)
-    names = (name for entry in entries for name in _mentioned(entry))
-    resolved = resolve(connection, bank_id, names, trust_types=trust_types)
-    mentions.add(connection, bank_id, [m for entry in entries for m in _mentions(entry, resolved)])
+    _mention(connection, bank_id, entries, trust_types)
 
 
 def read_passages(services: Services, rows: Sequence[Record]) -> list[Entry]:
@@ -96,6 +94,8 @@ def _index_waiting(run: Run) -> bool:
     with run.write() as connection:
         claimed = backlog.claim(connection, run.bank_id, backlog.INDEX, [row.id for row in rows])
         index(connection, run.bank_id, run.services.space, [e for e in entries if e.id in claimed])
+    if len(claimed) < len(rows):
+        run.services.embedder.forget()  # its cache has just seen text that may be deleted
     return len(rows) == BATCH
 
 
@@ -126,16 +126,21 @@ def _subjects(row: Record) -> list[Name]:
     return [Name(_QUALIFIER.sub("", heading), "other")] if heading else []
 
 
-def _tidied(names: Iterable[Name]) -> list[Name]:
-    return [Name(display_name(name.text), name.type) for name in names if name_key(name.text)]
+def _tidied(names: Iterable[Name]) -> dict[Name, Name]:
+    tidy = {name: Name(display_name(name.text), name.type) for name in dict.fromkeys(names)}
+    return {name: tidied for name, tidied in tidy.items() if name_key(tidied.text)}
 
 
-def _mentioned(entry: Entry) -> list[Name]:
-    return _tidied([*entry.subjects, *entry.names])
+def _mention(connection: Connection, bank_id: str, entries: Sequence[Entry], trust: bool) -> None:
+    tidy = _tidied(name for entry in entries for name in (*entry.subjects, *entry.names))
+    resolved = resolve(connection, bank_id, tidy.values(), trust_types=trust)
+    meant = {name: (resolved[tidied], tidied.text) for name, tidied in tidy.items()}
+    mentions.add(connection, bank_id, [m for entry in entries for m in _mentions(entry, meant)])
 
 
-def _mentions(entry: Entry, resolved: dict[Name, str]) -> Iterable[mentions.Mention]:
-    subjects = {resolved[name] for name in _tidied(entry.subjects)}
-    spellings = {resolved[name]: name.text for name in reversed(_mentioned(entry))}
-    for entity_id, spelling in spellings.items():
+def _mentions(entry: Entry, meant: dict[Name, tuple[str, str]]) -> Iterable[mentions.Mention]:
+    """`meant` has each name's entity and tidy spelling. An entity's first spelling is kept."""
+    subjects = {meant[name][0] for name in entry.subjects if name in meant}
+    named = [meant[name] for name in (*entry.subjects, *entry.names) if name in meant]
+    for entity_id, spelling in dict(reversed(named)).items():
         yield mentions.Mention(entry.id, entity_id, spelling, entity_id in subjects)

@@ -1,6 +1,8 @@
 """Turn a request's items into the rows of their passages. Nothing here touches the database."""
 
+import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -31,11 +33,21 @@ class Draft:
 
 
 def document_ids(request: RetainRequest, operation_id: str) -> list[str]:
-    """Each item's document. A request that is sent again arrives at the same ids."""
+    """Each item's document. A request that is sent again arrives at the same ids.
+
+    Other items never do, even under an operation_id that has been used and forgotten.
+    """
+    seed = f"{operation_id}/{fingerprint(request)}" if request.operation_id else operation_id
     return [
-        item.document_id or str(uuid5(NAMESPACE_OID, f"{operation_id}/{number}"))
+        item.document_id or str(uuid5(NAMESPACE_OID, f"{seed}/{number}"))
         for number, item in enumerate(request.items)
     ]
+
+
+def fingerprint(request: RetainRequest) -> int:
+    """A hash of what the request stores, whatever its caller waits for."""
+    stored = request.model_dump(mode="json", include={"items", "document_tags", "extract"})
+    return hash64(json.dumps(stored, sort_keys=True))
 
 
 def drafts(
@@ -44,14 +56,20 @@ def drafts(
     limit = min(MAX_PASSAGE_TOKENS, embedder.max_tokens)
     documents: dict[str, Draft] = {}
     for item, document_id in zip(request.items, ids, strict=True):
-        draft = documents.setdefault(document_id, Draft(append=item.update_mode == "append"))
+        append = item.update_mode == "append" and item.document_id is not None
+        draft = documents.setdefault(document_id, Draft(append))
         shared = {"document_id": document_id, **_shared(item, request, now)}
-        pieces = chunk(_RECALLED.sub("", item.content), embedder.count_tokens, limit)
+        pieces = chunk(_RECALLED.sub("\n", item.content), embedder.count_tokens, limit)
         for number, piece in enumerate(pieces):
             joint = "\n" if draft.passages and not number else ""
             own = {"lead": joint + piece.lead, "trail": piece.trail, "speaker": piece.speaker}
             draft.passages.append({**shared, **own, **text_columns(piece.text)})
     return documents
+
+
+def may_extract(given: Mapping[str, Any]) -> bool:
+    """By a passage's `given`: whether extraction may show it to the LLM."""
+    return bool(given.get("extract", True))
 
 
 def text_columns(text: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from lorebank.jobs.queue import Lane
 from lorebank.jobs.run import Run
 from lorebank.jobs.runner import Runner
 from lorebank.retain.later import extract_later
-from lorebank.retain.passages import document_ids, drafts
+from lorebank.retain.passages import document_ids, drafts, fingerprint
 from lorebank.retain.source import write_source
 from lorebank.services import Services
 from lorebank.store import backlog, banks
-from lorebank.store.ids import hash64, new_id
+from lorebank.store.ids import new_id
 from lorebank.store.sql import Record
 from lorebank.types.memory import TokenUsage
 from lorebank.types.retain import Extraction, RetainRequest, RetainResult
@@ -39,7 +39,7 @@ def _accept(
     documents = drafts(request, ids, services.embedder, datetime.now(UTC))
     params: dict[str, Any] = {"extract": request.extract and services.llm is not None}
     if request.operation_id:
-        params["request"] = hash64(request.model_dump_json(include={"items", "document_tags"}))
+        params["request"] = fingerprint(request)
     fields = {"id": operation_id, "params": params, "items_count": len(request.items)}
     with services.database.write() as connection:
         banks.lock_or_create(connection, bank_id)
@@ -80,10 +80,16 @@ def _report(
         document_ids=ids,
         searchable=searchable,
         extraction=_extraction(operation),
-        detail=operation.error
-        and f"the text is stored, but the rest is pending: {operation.error}",
+        detail=_detail(operation),
         usage=TokenUsage.model_validate(operation, from_attributes=True),
     )
+
+
+def _detail(operation: Record) -> str | None:
+    cause = f": {operation.error}" if operation.error else ""
+    if operation.status in ("failed", "cancelled"):
+        return f"the text is stored, but the rest waits until the operation is retried{cause}"
+    return f"the text is stored, but the rest is pending{cause}" if cause else None
 
 
 def _extraction(operation: Record) -> Extraction:

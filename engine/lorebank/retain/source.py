@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, bindparam, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection, RowMapping, Text, any_, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from lorebank.retain.echoes import mark_echoes
-from lorebank.retain.passages import Draft, Passage
+from lorebank.retain.passages import Draft, Passage, may_extract
 from lorebank.store import backlog
 from lorebank.store.erase import erase
 from lorebank.store.ids import new_id
 from lorebank.store.relabel import LABELS, relabel
-from lorebank.store.sql import BANK, among
+from lorebank.store.sql import BANK
 from lorebank.store.tables import documents, memories
 
 _PLACE = ("ordinal", "lead", "trail", "thread", "position")
@@ -29,6 +29,16 @@ _LAST_POSITION = select(func.max(memories.c.position)).where(
 _LAST_ORDINAL = select(func.max(memories.c.ordinal)).where(
     memories.c.bank_id == BANK, memories.c.document_id == bindparam("document")
 )
+_STORED = (
+    select(memories)
+    .where(
+        memories.c.bank_id == BANK,
+        memories.c.document_id == any_(bindparam("documents", type_=ARRAY(Text))),
+        memories.c.ordinal.is_not(None),
+    )
+    .order_by(memories.c.ordinal)
+)
+_ADD = insert(memories)
 _MOVE = update(memories).where(memories.c.bank_id == BANK, memories.c.id == bindparam("passage"))
 _MOVE_FACTS = update(memories).where(
     memories.c.bank_id == BANK,
@@ -86,13 +96,8 @@ def write_source(
 
 
 def _stored(connection: Connection, bank_id: str, ids: list[str]) -> dict[str, list[RowMapping]]:
-    passages = select(memories).where(
-        memories.c.bank_id == bank_id,
-        among(memories.c.document_id, ids),
-        memories.c.ordinal.is_not(None),
-    )
     by_document = defaultdict(list)
-    for row in connection.execute(passages.order_by(memories.c.ordinal)).mappings():
+    for row in connection.execute(_STORED, {"bank": bank_id, "documents": ids}).mappings():
         by_document[row["document_id"]].append(row)
     return by_document
 
@@ -162,7 +167,7 @@ def _insert(connection: Connection, bank_id: str, operation_id: str, new: list[P
         return
     mark_echoes(connection, bank_id, new)
     rows = [{"bank_id": bank_id, "id": new_id(), **passage} for passage in new]
-    connection.execute(insert(memories), rows)
-    news = [row["id"] for row in rows if not row["echo_of"] and row["given"].get("extract", True)]
+    connection.execute(_ADD, rows)
+    news = [row["id"] for row in rows if not row["echo_of"] and may_extract(row["given"])]
     backlog.add(connection, bank_id, backlog.INDEX, [row["id"] for row in rows], operation_id)
     backlog.add(connection, bank_id, backlog.EXTRACT, news, operation_id)

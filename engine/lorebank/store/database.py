@@ -22,6 +22,7 @@ class Database:
     """Readers and writers have a pool each, so that writers waiting on a bank delay no recall."""
 
     def __init__(self, settings: Settings) -> None:
+        self._closed = False
         self._embedded: EmbeddedPostgres | None = None
         if settings.database_url:
             self.url = _plain_url(settings.database_url.get_secret_value())
@@ -46,6 +47,7 @@ class Database:
             yield connection
 
     def close(self) -> None:
+        self._closed = True
         self._readers.dispose()
         self._writers.dispose()
         if self._embedded:
@@ -65,6 +67,8 @@ class Database:
         )
 
     def _connect(self) -> psycopg.Connection[Any]:
+        if self._closed:  # or a call that outlives the engine would start Postgres again
+            raise UnavailableError("this Lorebank is closed; open another")
         try:
             return _connect(self.url)
         except psycopg.OperationalError:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
+from lorebank.store import backlog
 from lorebank.store.erase import Erased, erase
 from lorebank.store.sql import among
 from lorebank.store.tables import evidence, memories
@@ -24,13 +25,27 @@ def relabel(
     own = among(memories.c.id, passages) | among(memories.c.source_id, passages)
     changed = update(memories).where(in_bank, family, own).values(labels).returning(memories.c.id)
     ids = set(connection.scalars(changed))
-    _part_echoes(connection, bank_id, ids)
-    return erase(connection, bank_id, _across_tags(connection, bank_id, ids))
+    crossing = _across_tags(connection, bank_id, ids)
+    reopened = _part_echoes(connection, bank_id, ids) | _passages_of(connection, bank_id, crossing)
+    erased = erase(connection, bank_id, crossing)
+    backlog.add(connection, bank_id, backlog.EXTRACT, reopened, None)
+    erased.reopened |= reopened
+    return erased
 
 
-def _part_echoes(connection: Connection, bank_id: str, ids: set[str]) -> None:
+def _passages_of(connection: Connection, bank_id: str, facts: set[str]) -> set[str]:
+    quoted = select(evidence.c.source_id).where(
+        evidence.c.bank_id == bank_id,
+        among(evidence.c.memory_id, facts),
+        evidence.c.role == "quote",
+    )
+    return set(connection.scalars(quoted))
+
+
+def _part_echoes(connection: Connection, bank_id: str, ids: set[str]) -> set[str]:
+    """An echo whose original has other tags is news to its own scope. Returns those."""
     original = memories.alias()
-    connection.execute(
+    parted = (
         update(memories)
         .where(
             memories.c.bank_id == bank_id,
@@ -41,6 +56,7 @@ def _part_echoes(connection: Connection, bank_id: str, ids: set[str]) -> None:
         )
         .values(echo_of=None)
     )
+    return set(connection.scalars(parted.returning(memories.c.id)))
 
 
 def _across_tags(connection: Connection, bank_id: str, ids: set[str]) -> set[str]:

@@ -1,10 +1,11 @@
 """Retain's request and reply."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from lorebank.types.fields import (
+    MAX_TAGS,
     FilledText,
     Importance,
     Label,
@@ -43,6 +44,7 @@ class Item(Request):
     document_id: Label | None = None
     """Items that share one form a document. Without one, the item is a document of its own."""
     update_mode: Literal["replace", "append"] = "replace"
+    """What becomes of the document's stored text. Its first item in a request decides."""
     thread_id: Label | None = None
     """Items that share one are read in order, as a conversation."""
     tags: Tags = ()
@@ -68,6 +70,25 @@ class RetainRequest(Request):
     """Tags for every item."""
     operation_id: Label | None = None
     """Makes the request safe to send again."""
+
+    @model_validator(mode="after")
+    def _tags_fit(self) -> Self:
+        for number, item in enumerate(self.items):
+            if len({*item.tags, *self.document_tags}) > MAX_TAGS:
+                raise ValueError(f"items.{number}: with document_tags, it has over {MAX_TAGS} tags")
+        return self
+
+    @model_validator(mode="after")
+    def _modes_agree(self) -> Self:
+        first: dict[str | None, str] = {}
+        for number, item in enumerate(self.items):
+            mode = first.setdefault(item.document_id, item.update_mode)
+            if item.document_id and (mode, item.update_mode) == ("append", "replace"):
+                raise ValueError(
+                    f"items.{number} replaces a document that an earlier item appends to; "
+                    'give both the update_mode "append", or begin with "replace"'
+                )
+        return self
 
 
 class RetainResult(Reply):
