@@ -264,3 +264,60 @@ llm_usage = bank_table(
     required("output_tokens", BigInteger),
     owned_by("banks"),
 )
+
+directives = bank_table(
+    "directives",
+    Column("id", Text, primary_key=True),
+    required("name", Text),
+    required("content", Text),
+    required("priority", Integer),
+    required("is_active", Boolean),
+    required("tags", ARRAY(Text)),
+    required("created_at", Time, func.now()),
+    required("updated_at", Time, func.now()),
+    owned_by("banks"),
+)
+
+mental_models = bank_table(
+    "mental_models",
+    Column("id", Text, primary_key=True),
+    required("name", Text),
+    required("source_query", Text),
+    required("tags", ARRAY(Text)),
+    required("max_tokens", Integer),
+    required("trigger", JSONB),
+    Column("version_id", Id),  # its current answer, unless that has been withdrawn
+    Column("census", BigInteger),  # a hash of its scope when it was last refreshed
+    Column("refreshed_at", Time),
+    Column("stamp", BigInteger),  # a hash of its bank when a worker last looked
+    Column("due_at", Time),  # when a worker looks next; null if none should
+    required("created_at", Time, func.now()),
+    owned_by("banks"),
+    Index("mental_models_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+)
+
+model_versions = bank_table(
+    "model_versions",
+    Column("id", Id, primary_key=True),
+    required("model_id", Text),
+    required("source_query", Text),
+    required("content", Text),
+    required("known", Boolean),
+    required("mode", Text),
+    required("evidence_hash", BigInteger),  # of the memories that it was written from
+    required("brief_hash", BigInteger),  # of the question and instructions that it was written to
+    required("created_at", Time, func.now()),
+    owned_by("mental_models", "model_id"),
+    Index("model_versions_model", "model_id", "bank_id"),
+)
+
+# Every memory that a version was written from, cited or not.
+model_sources = bank_table(
+    "model_sources",
+    Column("version_id", Id, primary_key=True),
+    Column("memory_id", Id, primary_key=True),
+    Column("citation", Integer),  # its place among those cited, from 1
+    owned_by("model_versions", "version_id"),
+    owned_by("memories", "memory_id"),
+    Index("model_sources_memory", "memory_id", "bank_id"),
+)

@@ -1,0 +1,78 @@
+"""What reflect has retrieved. Every search and lookup passes the request's own filter."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from itertools import zip_longest
+
+from lorebank.recall.pipeline import recall
+from lorebank.reflect.budgets import REACH
+from lorebank.services import Services
+from lorebank.store.reading import load
+from lorebank.store.scope import Conditions, Scope
+from lorebank.types.filters import Search
+from lorebank.types.memory import Memory
+from lorebank.types.recall import Hit, RecallRequest
+from lorebank.types.reflect import ReflectRequest
+
+RELATED = 0.2
+"""The score below which a memory has nothing to do with the question."""
+
+
+class Evidence:
+    def __init__(self, services: Services, bank_id: str, request: ReflectRequest) -> None:
+        self._services, self._request = services, request
+        self.reach = REACH[request.budget]
+        now = request.as_of or request.query_timestamp or datetime.now(UTC)
+        self.scope = Scope(bank_id, Conditions(request), now)
+        self.notes: list[str] = []
+        self.queries: list[str] = []
+        self._lists: list[Sequence[Memory]] = []
+        self.hits = self.search(request.query)
+        """What the question itself recalls."""
+
+    @property
+    def memories(self) -> list[Memory]:
+        """The best of each search, then the second best of each, and so on."""
+        found = (memory for row in zip_longest(*self._lists) for memory in row if memory)
+        return list({(memory.bank_id, memory.id): memory for memory in found}.values())
+
+    def search(self, query: str) -> list[Hit]:
+        shared = {name: getattr(self._request, name) for name in Search.model_fields}
+        request = RecallRequest(
+            **shared, query=query, budget=self.reach.recall, max_tokens=self.reach.evidence_tokens
+        )
+        recalled = recall(self._services, self.scope.bank_id, request)
+        self.notes += [note for note in recalled.degraded if note not in self.notes]
+        self.queries.append(query)
+        self._lists.append(hits := related(recalled.results))
+        return hits
+
+    def trace_back(self, memories: Iterable[Memory]) -> None:
+        """Add the passage that each fact came from, and the facts behind each observation."""
+        any_type = Conditions(self._request.model_copy(update={"types": ()}))
+        with self._services.database.read() as connection:
+            for memory in memories:
+                scope = Scope(memory.bank_id, any_type, self.scope.now)
+                found = load(connection, scope, _grounds(memory)).values()
+                sources = (
+                    each.memory.model_copy(update={"text": each.current_text}) for each in found
+                )
+                self._lists.append([source for source in sources if source.text])
+
+
+def related(hits: Sequence[Hit]) -> list[Hit]:
+    """A memory that a related one leads to counts, since it need not resemble the question."""
+    close = {hit.id for hit in hits if hit.score >= RELATED}
+    return [h for h in hits if h.id in close or any(hop.memory_id in close for hop in h.path)]
+
+
+def as_memories(found: Iterable[Memory]) -> list[Memory]:
+    """Each once, and without the scores that belong to one search."""
+    distinct = {(memory.bank_id, memory.id): memory for memory in found}
+    return [Memory.model_validate(vars(memory)) for memory in distinct.values()]
+
+
+def _grounds(memory: Memory) -> list[str]:
+    if isinstance(memory, Hit) and memory.source_fact_ids:
+        return memory.source_fact_ids
+    return [memory.chunk_id] if memory.chunk_id and memory.chunk_id != memory.id else []

@@ -1,0 +1,104 @@
+"""With no LLM, answer with the best sentences of what was recalled."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from rank_bm25 import BM25Plus
+
+from lorebank.models.embedder import Embedder
+from lorebank.reflect.evidence import RELATED, Evidence, as_memories
+from lorebank.reflect.reason import UNKNOWN
+from lorebank.text.sentences import sentence_spans
+from lorebank.text.terms import terms
+from lorebank.text.tokens import estimate_tokens, shorten
+from lorebank.types.recall import Hit
+from lorebank.types.reflect import BasedOn, ReflectRequest, ReflectResult
+
+_ANSWERS = 0.5
+_NOTE = "no LLM is set, so the text is quoted from the memories"
+_NEAREST = f"{UNKNOWN} The nearest that it has:"
+_MARKER_TOKENS = 4
+_QUERY_TOKENS = 500
+
+
+class _Sentence(NamedTuple):
+    hit: Hit
+    text: str
+    match: float = 0
+    """Its BM25 score, as a share of the best."""
+
+
+def quote(embedder: Embedder, request: ReflectRequest, evidence: Evidence) -> ReflectResult:
+    best = max((hit.score for hit in evidence.hits), default=0)
+    known, floor = best > _ANSWERS, max(RELATED, best / 2)
+    hits = [hit for hit in evidence.hits if hit.score >= floor][: evidence.reach.sentences]
+    ranked = _ranked(embedder, shorten(request.query, _QUERY_TOKENS), hits)
+    room = request.max_tokens - (0 if known else estimate_tokens(_NEAREST))
+    chosen = list(islice(_fitting(ranked, room), evidence.reach.sentences))
+    memories = as_memories(sentence.hit for sentence in chosen)
+    numbers = {memory.id: number for number, memory in enumerate(memories, 1)}
+    lines = [f"{sentence.text} [{numbers[sentence.hit.id]}]" for sentence in chosen]
+    return ReflectResult(
+        text="\n".join(lines if known else [_NEAREST, *lines]) if lines else UNKNOWN,
+        known=known and bool(lines),
+        mode="extractive",
+        based_on=BasedOn(memories=memories),
+        notes=[_NOTE],
+    )
+
+
+def _ranked(embedder: Embedder, query: str, hits: Sequence[Hit]) -> list[_Sentence]:
+    """Recall's score says which memories answer; BM25 says which of their sentences do."""
+    sentences = _matched(query, [_Sentence(hit, text) for hit in hits for text in _statements(hit)])
+    kept = [
+        sentence
+        for hit in hits
+        for sentence in _best(embedder, query, [each for each in sentences if each.hit is hit])
+    ]
+    return sorted(kept, key=lambda sentence: -(sentence.hit.score + sentence.match / 2))
+
+
+def _statements(hit: Hit) -> list[str]:
+    sentences = [hit.text[start:end] for start, end in sentence_spans(hit.text)]
+    return [text for text in sentences if not text.endswith(("?", "\uff1f"))]
+
+
+def _matched(query: str, sentences: list[_Sentence]) -> list[_Sentence]:
+    """BM25Plus, because Okapi's IDF is zero or less for a term that half of a small set holds."""
+    corpus = [terms(sentence.text) for sentence in sentences]
+    if not any(corpus):
+        return sentences
+    scores = BM25Plus(corpus, delta=0).get_scores(sorted(set(terms(query))))
+    shares = scores / (scores.max() or 1)
+    return [s._replace(match=float(share)) for s, share in zip(sentences, shares, strict=True)]
+
+
+def _best(embedder: Embedder, query: str, own: list[_Sentence]) -> list[_Sentence]:
+    """One memory's best sentences. If none shares a word with the query, meaning decides."""
+    top = max((sentence.match for sentence in own), default=0)
+    if top or len(own) < 2:
+        return [sentence for sentence in own if sentence.match >= top / 2]
+    cosines = embedder.embed_passages([s.text for s in own]) @ embedder.embed_query(query)
+    return [own[int(cosines.argmax())]]
+
+
+def _fitting(ranked: Sequence[_Sentence], room: int) -> Iterator[_Sentence]:
+    """Each wording once. The first is cut to fit, and a later one that does not fit is skipped."""
+    said: set[str] = set()
+    for sentence in ranked:
+        text = _attributed(sentence)
+        if not said:
+            text = shorten(text, room - _MARKER_TOKENS) or shorten(text, 1) or text[:1]
+        cost = estimate_tokens(text) + _MARKER_TOKENS
+        if not said or (text not in said and cost <= room):
+            said.add(text)
+            room -= cost
+            yield sentence._replace(text=text)
+
+
+def _attributed(sentence: _Sentence) -> str:
+    hit, text = sentence.hit, " ".join(sentence.text.split())
+    unnamed = hit.origin == "verbatim" and hit.speaker and hit.speaker not in text
+    said = f"{hit.speaker}: {text}" if unnamed else text
+    return f"(Until {hit.superseded_at.date()}) {said}" if hit.superseded_at else said

@@ -1,0 +1,43 @@
+"""Standing rules for reflect."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from lorebank.types.fields import FilledText, Reply, Request, Tags
+
+Name = Annotated[FilledText, Field(max_length=256)]
+Rule = Annotated[FilledText, Field(max_length=2_000)]
+Priority = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
+
+
+class NewDirective(Request):
+    name: Name
+    content: Rule
+    """The rule, as the LLM reads it."""
+    priority: Priority = 0
+    """Higher comes first."""
+    is_active: bool = True
+    tags: Tags = ()
+    """With tags, it applies only to requests whose tag filter matches them."""
+
+
+class DirectiveChange(Request):
+    name: Name | None = None
+    content: Rule | None = None
+    priority: Priority | None = None
+    is_active: bool | None = None
+    tags: Tags | None = None
+
+
+class Directive(Reply):
+    id: str
+    bank_id: str
+    name: str
+    content: str
+    priority: int
+    is_active: bool
+    tags: list[str]
+    created_at: datetime
+    updated_at: datetime

@@ -1,0 +1,93 @@
+"""Saved questions, whose answers are kept fresh."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from lorebank.types.directives import Name
+from lorebank.types.fields import BankId, FilledText, MemoryType, Reply, Request, Tags, parse
+from lorebank.types.filters import Filter, TagGroup, TagsMatch
+from lorebank.types.reflect import Mode
+
+Question = Annotated[FilledText, Field(max_length=8_000)]
+Length = Annotated[int, Field(ge=1, le=8192)]
+
+
+class Trigger(Request):
+    """When a mental model is refreshed, and from which memories."""
+
+    refresh_after_consolidation: bool = True
+    """Refresh it in the background once it is stale."""
+    min_refresh_interval_seconds: int = Field(60, ge=0, le=366 * 86_400)
+    """The least time between two refreshes in the background."""
+    tags_match: TagsMatch = "all_strict"
+    """How a memory's tags must match the model's."""
+    tag_groups: tuple[TagGroup, ...] = ()
+    fact_types: tuple[MemoryType, ...] = ()
+
+    def filter(self, tags: tuple[str, ...]) -> Filter:
+        """What a model with these tags may see."""
+        narrowing = {"tags_match": self.tags_match, "tag_groups": self.tag_groups}
+        return parse(Filter, {"tags": tags, "types": self.fact_types, **narrowing})
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        self.filter(())
+        return self
+
+
+class NewMentalModel(Request):
+    id: BankId | None = None
+    """An id of the caller's choice."""
+    name: Name
+    source_query: Question
+    tags: Tags = ()
+    """It reads only memories with these tags. With none, it reads the whole bank."""
+    max_tokens: Length = 2048
+    trigger: Trigger = Trigger()
+
+
+class MentalModelChange(Request):
+    name: Name | None = None
+    source_query: Question | None = None
+    tags: Tags | None = None
+    max_tokens: Length | None = None
+    trigger: Trigger | None = None
+    """Only the fields that it sets are changed."""
+
+
+class MentalModel(Reply):
+    id: str
+    bank_id: str
+    name: str
+    source_query: str
+    tags: list[str]
+    max_tokens: int
+    trigger: Trigger
+    content: str | None
+    """Null until the first refresh, and after a memory that it was written from is forgotten."""
+    known: bool | None
+    mode: Mode | None
+    memory_ids: list[str]
+    """The memories that the content cites."""
+    is_stale: bool
+    last_refreshed_at: datetime | None
+    created_at: datetime
+
+
+class MentalModelVersion(Reply):
+    source_query: str
+    content: str
+    known: bool
+    mode: Mode
+    memory_ids: list[str]
+    created_at: datetime
+
+
+class Refreshing(Reply):
+    """The operation that makes a mental model's answer."""
+
+    mental_model_id: str
+    operation_id: str
+    status: str = "pending"
