@@ -1,0 +1,1 @@
+"""`memory-api`: the HTTP API and the command line."""

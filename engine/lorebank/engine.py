@@ -1,20 +1,30 @@
 """`Lorebank`: the whole engine, in process."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, Self
 
+from lorebank.catalog.banks import Banks
+from lorebank.catalog.documents import Documents
+from lorebank.catalog.entities import Entities
+from lorebank.catalog.health import health_of
+from lorebank.catalog.memories import Memories
+from lorebank.catalog.operations import Operations
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
 from lorebank.plans import CHORES, PLANS
 from lorebank.recall.pipeline import recall
+from lorebank.reflect.pipeline import reflect
 from lorebank.retain.later import extract_backlog
 from lorebank.retain.pipeline import retain
 from lorebank.services import open_services
 from lorebank.settings import Settings, read_settings
+from lorebank.types.banks import Health
 from lorebank.types.fields import parse, parse_bank_id, request_from
 from lorebank.types.recall import RecallRequest, RecallResult
+from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.retain import Item, RetainRequest, RetainResult
 
 Content = str | Item | Mapping[str, Any]
@@ -36,6 +46,12 @@ class Lorebank:
             if worker:
                 closing.callback(Worker(self._runner, CHORES).close)
             self._closing = closing.pop_all()
+        self._has_worker = worker
+        self.banks = Banks(self._services)
+        self.memories = Memories(self._services)
+        self.documents = Documents(self._services)
+        self.entities = Entities(self._services)
+        self.operations = Operations(self._services)
 
     def retain(
         self, bank_id: str, content: Content | Sequence[Content] | RetainRequest, **options: Any
@@ -54,12 +70,33 @@ class Lorebank:
         request = request_from(RecallRequest, query, options)
         return recall(self._services, parse_bank_id(bank_id), request)
 
+    def reflect(self, bank_id: str, query: str | ReflectRequest, **options: Any) -> ReflectResult:
+        """Answer a question from memory, with citations. The options are `ReflectRequest`'s."""
+        request = request_from(ReflectRequest, query, options)
+        return reflect(self._services, parse_bank_id(bank_id), request)
+
     def extract_backlog(self, bank_id: str) -> str | None:
         """Queue extraction of what was retained with no LLM, or failed.
 
         Returns the operation's id, or None if nothing waits.
         """
         return extract_backlog(self._services, parse_bank_id(bank_id))
+
+    def health(self) -> Health:
+        """Raises `UnavailableError` unless the database answers."""
+        return health_of(self._services, worker=self._has_worker)
+
+    def warm_up(self, after: float = 0) -> None:
+        """Load what only retain needs in the background, `after` this many seconds.
+
+        What is still to be downloaded is fetched first, before this returns.
+        """
+        if not (self.settings.cache_dir / "spacy" / ".installed").exists():
+            self._services.language.load()
+        timer = threading.Timer(after, self._services.language.load)
+        timer.daemon = True
+        self._closing.callback(timer.cancel)
+        timer.start()
 
     def close(self) -> None:
         """Unfinished work stays queued for the next process."""

@@ -1,0 +1,42 @@
+"""How routes reach the engine: which instance, and on which threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends, Request, Response
+from pydantic import BaseModel
+
+from lorebank import Lorebank
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Each kind of call waits only behind its own kind. Plain `def` routes have anyio's 40."""
+
+    llm: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(32))
+    recall: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
+    health: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+
+
+async def _engine(request: Request) -> Lorebank:
+    memory: Lorebank = request.app.state.memory
+    return memory
+
+
+async def _threads(request: Request) -> Threads:
+    threads: Threads = request.app.state.threads
+    return threads
+
+
+Engine = Annotated[Lorebank, Depends(_engine)]
+Limits = Annotated[Threads, Depends(_threads)]
+
+
+async def answer(
+    limit: CapacityLimiter | None, call: Callable[..., BaseModel], *arguments: Any
+) -> Response:
+    """Make a call on a thread under this limit, and send its reply with no second validation."""
+    reply = await to_thread.run_sync(call, *arguments, limiter=limit)
+    return Response(reply.model_dump_json(by_alias=True), media_type="application/json")

@@ -1,0 +1,80 @@
+"""Every failure becomes a status and `{"detail": "one readable string"}`, here and nowhere else."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+import lorebank
+from lorebank.types.fields import describe
+
+STATUSES: dict[type[Exception], int] = {
+    lorebank.NotFoundError: 404,
+    lorebank.ConflictError: 409,
+    lorebank.InvalidInputError: 422,
+    lorebank.SetupError: 501,
+    lorebank.ModelError: 502,
+    lorebank.UnavailableError: 503,
+}
+
+
+class Problem(BaseModel):
+    """What is wrong, and what to do."""
+
+    detail: str
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request must be changed"},
+    "5XX": {"model": Problem, "description": "The server, its database or a model failed"},
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers)
+
+
+def handle_errors(app: FastAPI) -> None:
+    app.exception_handler(lorebank.LorebankError)(_engine_error)
+    app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(HTTPException)(_http_error)
+    app.exception_handler(RecursionError)(_too_deep)
+    app.exception_handler(Exception)(_unexpected)
+
+
+async def _engine_error(request: Request, error: lorebank.LorebankError) -> JSONResponse:
+    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+    return problem(status, str(error))
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        where = f"{first['ctx']['error']} at character {first['loc'][-1]}"
+        return problem(400, f"the body is not valid JSON: {where}")
+    if isinstance(error.body, bytes):
+        return problem(415, "send the body as JSON, with Content-Type: application/json")
+    if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
+        return problem(422, "the body must be a JSON object")
+    return problem(422, describe(error.errors()))
+
+
+async def _http_error(request: Request, error: HTTPException) -> JSONResponse:
+    detail = error.detail
+    if detail in ("Not Found", "Method Not Allowed"):
+        detail = f"there is no route {request.method} {request.scope['path']}; see /docs"
+    return problem(error.status_code, detail, error.headers)
+
+
+async def _too_deep(request: Request, error: RecursionError) -> JSONResponse:
+    return problem(422, "the request is nested too deeply")
+
+
+async def _unexpected(request: Request, error: Exception) -> JSONResponse:
+    """The server logs the traceback. The message may hold stored text, so it is not sent."""
+    detail = f"internal error ({type(error).__name__}); see the server's log"
+    return problem(500, detail, {"Connection": "close"})

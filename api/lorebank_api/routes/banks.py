@@ -1,0 +1,86 @@
+"""Banks, their settings, figures and tags."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict
+
+from lorebank import types
+from lorebank_api.calls import Engine
+from lorebank_api.urls import BANK, BANKS
+
+router = APIRouter(tags=["Banks"])
+
+Listing = Annotated[types.Listing, Query()]
+
+
+class ConfigChanges(types.BankConfig):
+    """A setting that Lorebank lacks is refused, or the caller would think it in force."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class ConfigUpdate(BaseModel):
+    updates: ConfigChanges
+
+
+class ConfigReset(BaseModel, extra="forbid"):
+    names: list[str] = []
+
+
+@router.get(BANKS, summary="List banks")
+def list_banks(listing: Listing, memory: Engine) -> types.BankPage:
+    return memory.banks.list(**dict(listing))
+
+
+@router.get(BANK + "/profile", include_in_schema=False)
+@router.get(BANK, summary="Get a bank")
+def get_bank(bank_id: str, memory: Engine) -> types.Bank:
+    return memory.banks.get(bank_id)
+
+
+@router.put(BANK, summary="Create or update a bank")
+def put_bank(bank_id: str, memory: Engine, body: types.BankUpdate | None = None) -> types.Bank:
+    return memory.banks.put(bank_id, **_given(body or types.BankUpdate()))
+
+
+@router.patch(BANK, summary="Update a bank")
+def update_bank(bank_id: str, body: types.BankUpdate, memory: Engine) -> types.Bank:
+    return memory.banks.update(bank_id, **_given(body))
+
+
+@router.delete(BANK, summary="Delete a bank")
+def delete_bank(bank_id: str, memory: Engine) -> types.Deletion:
+    return memory.banks.delete(bank_id)
+
+
+@router.get(BANK + "/config", summary="Get a bank's settings")
+def get_config(bank_id: str, memory: Engine) -> types.BankSettings:
+    return memory.banks.config(bank_id)
+
+
+@router.patch(BANK + "/config", summary="Change a bank's settings")
+def update_config(bank_id: str, body: ConfigUpdate, memory: Engine) -> types.BankSettings:
+    memory.banks.put(bank_id, **_given(body.updates))
+    return memory.banks.config(bank_id)
+
+
+@router.delete(BANK + "/config", summary="Reset all of a bank's settings, or those in `names`")
+def reset_config(
+    bank_id: str, reset: Annotated[ConfigReset, Query()], memory: Engine
+) -> types.BankSettings:
+    return memory.banks.reset_config(bank_id, *reset.names)
+
+
+@router.get(BANK + "/stats", summary="Count what a bank holds")
+def get_stats(bank_id: str, memory: Engine) -> types.BankStats:
+    return memory.banks.stats(bank_id)
+
+
+@router.get(BANK + "/tags", summary="List a bank's tags")
+def list_tags(bank_id: str, listing: Listing, memory: Engine) -> types.Page[types.TagCount]:
+    return memory.banks.tags(bank_id, **dict(listing))
+
+
+def _given(body: BaseModel) -> dict[str, Any]:
+    return body.model_dump(exclude_unset=True)

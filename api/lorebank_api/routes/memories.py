@@ -1,0 +1,74 @@
+"""Retain, recall and reflect, and the memories themselves."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from lorebank import types
+from lorebank_api.calls import Engine, Limits, answer
+from lorebank_api.urls import BANK
+
+router = APIRouter(prefix=BANK, tags=["Memories"])
+
+
+class ListedMemory(types.Memory):
+    """A memory in the shape that hindsight-client expects of a list."""
+
+    entities: str  # type: ignore[assignment]
+    """The names, joined by commas."""
+    fact_type: str
+    """The same as `type`."""
+    date: datetime
+    """When it happened, or else when it was said."""
+
+
+@router.post("/memories/recall", summary="Recall", response_model=types.RecallResult)
+async def recall(
+    bank_id: str, body: types.RecallRequest, memory: Engine, limits: Limits
+) -> Response:
+    """Find the memories that bear on a query. An unknown bank has none."""
+    return await answer(limits.recall, memory.recall, bank_id, body)
+
+
+@router.post("/memories", summary="Retain", response_model=types.RetainResult)
+async def retain(
+    bank_id: str, body: types.RetainRequest, memory: Engine, limits: Limits
+) -> Response:
+    """Remember texts, and make the bank if it is new."""
+    waits_for_llm = body.extract and not (body.run_async or body.wait)
+    return await answer(limits.llm if waits_for_llm else None, memory.retain, bank_id, body)
+
+
+@router.post("/reflect", summary="Reflect", response_model=types.ReflectResult)
+async def reflect(
+    bank_id: str, body: types.ReflectRequest, memory: Engine, limits: Limits
+) -> Response:
+    """Answer a question from memory, with citations."""
+    return await answer(limits.llm, memory.reflect, bank_id, body)
+
+
+@router.get("/memories/list", summary="List memories")
+def list_memories(
+    bank_id: str, listing: Annotated[types.MemoryListing, Query()], memory: Engine
+) -> types.Page[ListedMemory]:
+    page = memory.memories.list(bank_id, **dict(listing))
+    return types.Page[ListedMemory](**{**dict(page), "items": [_listed(m) for m in page.items]})
+
+
+@router.get("/memories/{memory_id}", summary="Get a memory with its evidence and links")
+def get_memory(bank_id: str, memory_id: str, memory: Engine) -> types.MemoryDetail:
+    return memory.memories.get(bank_id, memory_id)
+
+
+@router.delete("/memories", summary="Delete a bank's memories and keep its settings")
+def clear_memories(
+    bank_id: str, clearing: Annotated[types.Clearing, Query()], memory: Engine
+) -> types.Deletion:
+    return memory.banks.clear(bank_id, **dict(clearing))
+
+
+def _listed(memory: types.Memory) -> ListedMemory:
+    fields = {**dict(memory), "entities": ", ".join(memory.entities)}
+    date = memory.occurred_start or memory.mentioned_at
+    return ListedMemory(**fields, fact_type=memory.type, date=date)

@@ -1,0 +1,70 @@
+"""What the commands share: the engine, their input, and printing that keeps text as text."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from lorebank import Lorebank
+
+BankArgument = Annotated[str, typer.Argument(metavar="BANK", help="The bank's id.")]
+TagsOption = Annotated[list[str] | None, typer.Option("--tag", help="A tag; may be repeated.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the reply as JSON.")]
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+# Control characters but tab and line feed, the marks that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Text in which nothing can act on the terminal."""
+    return Text(_escaped(str(text).replace("\r\n", "\n")), style)
+
+
+def print_json(reply: "BaseModel") -> None:
+    print(_escaped(reply.model_dump_json(by_alias=True, indent=2)))
+
+
+def _escaped(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def fail(message: object) -> NoReturn:
+    err.print(plain("error:", "bold red"), plain(message))
+    raise typer.Exit(1)
+
+
+def text_of(argument: str) -> str:
+    """The argument itself, or standard input for `-`."""
+    if argument != "-":
+        return argument
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        fail(f"standard input is not UTF-8 text: {error.reason} at byte {error.start}")
+
+
+@contextmanager
+def engine(*, worker: bool = False) -> Iterator["Lorebank"]:
+    """The engine on the configured data. Any of its errors ends the command with one line."""
+    from lorebank import Lorebank, LorebankError
+
+    try:
+        with Lorebank(worker=worker) as memory:
+            yield memory
+    except LorebankError as error:
+        fail(error)

@@ -1,0 +1,37 @@
+"""The API's prefixes, and a check that a URL means the same after it is decoded."""
+
+import re
+from urllib.parse import unquote_to_bytes
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from lorebank_api.errors import problem
+
+BANKS = "/v1/default/banks"
+BANK = BANKS + "/{bank_id}"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_SLASH_IN_BANK = re.compile(rb"%s/[^/]*%%2f" % BANKS.encode(), re.IGNORECASE)
+
+
+class CheckedURLs:
+    """Decoding is lenient, and would turn such a URL into that of another bank or route."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        fault = scope["type"] == "http" and _fault(scope["raw_path"], scope["query_string"])
+        await (problem(400, fault) if fault else self._app)(scope, receive, send)
+
+
+def _fault(raw_path: bytes, raw_query: bytes) -> str | None:
+    try:
+        path, query = unquote_to_bytes(raw_path).decode(), unquote_to_bytes(raw_query).decode()
+    except UnicodeDecodeError:
+        return "the URL must be percent-encoded UTF-8, with no lone surrogate"
+    if _CONTROL.search(path) or "\0" in query:
+        return "the URL must not hold NUL, nor its path any control character"
+    if _SLASH_IN_BANK.search(raw_path):
+        return "bank_id: must not hold a slash"
+    return None

@@ -1,0 +1,164 @@
+"""`memory.banks`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Text, func, select, true, update
+
+from lorebank.catalog import removal
+from lorebank.catalog.lookup import lock_bank, missing_bank
+from lorebank.catalog.paging import containing, page, scope_of, values_of
+from lorebank.catalog.stats import stats_of
+from lorebank.errors import InvalidInputError
+from lorebank.services import Services
+from lorebank.store.banks import lock, lock_or_create
+from lorebank.store.sql import Record
+from lorebank.store.tables import banks, documents, memories
+from lorebank.types.banks import (
+    Bank,
+    BankPage,
+    BankSettings,
+    BankStats,
+    BankUpdate,
+    Clearing,
+    Disposition,
+    TagCount,
+)
+from lorebank.types.config import BankConfig
+from lorebank.types.fields import parse, parse_bank_id
+from lorebank.types.pages import Deletion, Listing, Page
+
+
+@dataclass(frozen=True)
+class Banks:
+    _services: Services
+
+    def list(self, **options: Any) -> BankPage:
+        """By id. The options are `Listing`'s fields; `q` looks in the id and the name."""
+        listing = parse(Listing, options)
+        found = select(banks).where(containing(listing.q, banks.c.bank_id, banks.c.name))
+        with self._services.database.read() as connection:
+            rows, paged = page(connection, found.order_by(banks.c.bank_id), listing)
+        return BankPage(banks=[_bank(row) for row in rows], **paged)
+
+    def get(self, bank_id: str) -> Bank:
+        with self._services.database.read() as connection:
+            return _bank(_row(connection, parse_bank_id(bank_id)))
+
+    def put(self, bank_id: str, **changes: Any) -> Bank:
+        """Make the bank if it is new, and set these of `BankUpdate`'s fields."""
+        bank_id, wanted = parse_bank_id(bank_id), parse(BankUpdate, changes)
+        with self._services.database.write() as connection:
+            lock_or_create(connection, bank_id)
+            return _bank(_change(connection, bank_id, wanted))
+
+    def update(self, bank_id: str, **changes: Any) -> Bank:
+        """Like `put`, for a bank that must exist."""
+        bank_id, wanted = parse_bank_id(bank_id), parse(BankUpdate, changes)
+        with self._services.database.write() as connection:
+            lock_bank(connection, bank_id)
+            return _bank(_change(connection, bank_id, wanted))
+
+    def config(self, bank_id: str) -> BankSettings:
+        with self._services.database.read() as connection:
+            return _settings(_row(connection, parse_bank_id(bank_id)))
+
+    def reset_config(self, bank_id: str, *names: str) -> BankSettings:
+        """Return these settings to their defaults; with no names, all of them."""
+        bank_id = parse_bank_id(bank_id)
+        if unknown := [name for name in names if name not in BankConfig.model_fields]:
+            raise InvalidInputError(f"a bank has no setting {unknown[0]!r}")
+        with self._services.database.write() as connection:
+            lock_bank(connection, bank_id)
+            stored = _row(connection, bank_id).config if names else {}
+            kept = {name: value for name, value in stored.items() if name not in names}
+            return _settings(_set(connection, bank_id, config=kept))
+
+    def stats(self, bank_id: str) -> BankStats:
+        with self._services.database.read() as connection:
+            return stats_of(connection, _row(connection, parse_bank_id(bank_id)).bank_id)
+
+    def tags(self, bank_id: str, **options: Any) -> Page[TagCount]:
+        """The tags of the current memories, commonest first. The options are `Listing`'s."""
+        listing = parse(Listing, options)
+        scope = scope_of(parse_bank_id(bank_id), listing)
+        each = func.unnest(memories.c.tags).table_valued("tag").render_derived()
+        tag, count = each.c.tag.cast(Text).label("tag"), func.count().label("count")
+        found = select(tag, count).select_from(memories.join(each, true()))
+        found = found.where(scope.conditions.on(memories), containing(listing.q, tag))
+        ordered = found.group_by(each.c.tag).order_by(count.desc(), each.c.tag)
+        with self._services.database.read() as connection:
+            rows, paged = page(connection, ordered, listing, **values_of(scope))
+        return Page[TagCount](items=[TagCount(**row._asdict()) for row in rows], **paged)
+
+    def clear(self, bank_id: str, **options: Any) -> Deletion:
+        """Delete the memories and keep the settings. The options are `Clearing`'s fields."""
+        bank_id, kind = parse_bank_id(bank_id), parse(Clearing, options).type
+        with self._services.database.write() as connection:
+            if not lock(connection, bank_id):
+                return Deletion()
+            if kind:
+                deletion = self._clear_type(connection, bank_id, kind)
+            else:
+                deletion = removal.clear_bank(connection, bank_id)
+        self._services.embedder.forget()
+        return deletion
+
+    def delete(self, bank_id: str) -> Deletion:
+        """Delete the bank and all that it holds. A bank that is not there is no error."""
+        bank_id = parse_bank_id(bank_id)
+        with self._services.database.write() as connection:
+            if not lock(connection, bank_id):
+                return Deletion()
+            deletion = removal.delete_bank(connection, bank_id)
+        self._services.embedder.forget()
+        return deletion
+
+    def _clear_type(self, connection: Connection, bank_id: str, kind: str) -> Deletion:
+        typed = select(memories.c.id).where(memories.c.bank_id == bank_id, memories.c.type == kind)
+        before = removal.count_rows(connection, documents, bank_id)
+        ids = connection.scalars(typed).all()
+        deletion = removal.delete_memories(connection, self._services, bank_id, ids)
+        deletion.documents = before - removal.count_rows(connection, documents, bank_id)
+        return deletion
+
+
+def _row(connection: Connection, bank_id: str) -> Record:
+    if row := connection.execute(select(banks).where(banks.c.bank_id == bank_id)).first():
+        return row
+    raise missing_bank(bank_id)
+
+
+def _change(connection: Connection, bank_id: str, wanted: BankUpdate) -> Record:
+    row, changes = _row(connection, bank_id), wanted.model_dump(mode="json", exclude_unset=True)
+    name = changes.pop("name", row.name)
+    traits = {f"disposition_{key}": n for key, n in changes.pop("disposition", {}).items()}
+    config = {**row.config, **traits, **changes}
+    return _set(connection, bank_id, name=name, config=config)
+
+
+def _set(connection: Connection, bank_id: str, **fields: Any) -> Record:
+    change = update(banks).where(banks.c.bank_id == bank_id).values(**fields, updated_at=func.now())
+    return connection.execute(change.returning(banks)).one()
+
+
+def _bank(row: Record) -> Bank:
+    config = BankConfig.model_validate(row.config)
+    return Bank(
+        bank_id=row.bank_id,
+        name=row.name or row.bank_id,
+        mission=config.mission,
+        disposition=Disposition(
+            skepticism=config.disposition_skepticism,
+            literalism=config.disposition_literalism,
+            empathy=config.disposition_empathy,
+        ),
+        fact_count=row.memory_count,
+        created_at=row.created_at,
+        updated_at=row.updated_at,
+    )
+
+
+def _settings(row: Record) -> BankSettings:
+    config = BankConfig.model_validate(row.config)
+    return BankSettings(bank_id=row.bank_id, config=config, overrides=row.config)

@@ -1,0 +1,54 @@
+"""Operations as callers see them."""
+
+from datetime import datetime
+from typing import Literal
+
+from lorebank.types.fields import Label, Reply
+from lorebank.types.memory import TokenUsage
+from lorebank.types.pages import Paged, Paging
+
+OperationStatus = Literal["pending", "processing", "completed", "failed", "cancelled"]
+
+
+class OperationListing(Paging):
+    status: OperationStatus | None = None
+    type: Label | None = None
+    """Such as `retain` or `extract`."""
+
+
+class Progress(Reply):
+    stage: str
+    """The first step that has work left."""
+    at: datetime
+    detail: dict[str, int]
+    """How many memories still wait for each step."""
+
+
+class Operation(Reply):
+    id: str
+    operation_id: str
+    """The same as `id`."""
+    bank_id: str
+    task_type: str
+    status: OperationStatus
+    items_count: int
+    facts_count: int
+    progress: Progress | None
+    """Null when no memory waits for it."""
+    error_message: str | None
+    """Why the last attempt failed."""
+    retry_count: int
+    """Failures since it last made progress."""
+    next_retry_at: datetime | None
+    usage: TokenUsage
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("pending", "processing")
+
+
+class OperationPage(Paged):
+    bank_id: str
+    operations: list[Operation]

@@ -1,0 +1,78 @@
+"""What lists and deletions have in common."""
+
+import json
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict, Field, computed_field
+
+from lorebank.types.fields import Reply, Request, Tags, Text
+from lorebank.types.filters import TagGroup, TagsMatch
+
+T = TypeVar("T")
+
+
+def from_json(value: Any) -> Any:
+    """A URL's query can carry a structure only as JSON."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
+        value = value[0]
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("must be JSON") from None
+
+
+class Paging(Request):
+    """Which part of a list to give. An unknown field could be a filter, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(100, ge=0, le=1000)
+    offset: int = Field(0, ge=0, le=2**31 - 1)
+
+
+class Listing(Paging):
+    q: Annotated[Text, Field(max_length=1000)] = ""
+    """Text to look for, in any case. No character is a wildcard."""
+
+
+class Tagged(Request):
+    """Conditions on tags, as in recall."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    tags: Tags = ()
+    tags_match: TagsMatch = "any"
+    tag_groups: Annotated[tuple[TagGroup, ...], BeforeValidator(from_json)] = ()
+    """In a URL, as JSON."""
+
+
+class TaggedListing(Tagged, Listing):
+    """A list of what the memories with these tags show."""
+
+
+class Paged(Reply):
+    total: int
+    """How many match, on all pages."""
+    limit: int
+    offset: int
+
+
+class Page(Paged, Generic[T]):
+    items: list[T]
+
+
+class Deletion(Reply):
+    """How much went."""
+
+    success: bool = True
+    passages: int = 0
+    facts: int = 0
+    observations: int = 0
+    documents: int = 0
+    entities: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def deleted_count(self) -> int:
+        """The memories of all origins."""
+        return self.passages + self.facts + self.observations
