@@ -53,6 +53,9 @@ class Settings(BaseSettings):
     reranker_timeout: float = Field(2, gt=0)
     """Seconds that a `mid` recall waits for the reranker, and a `high` one three times as long."""
 
+    def is_default(self, name: str) -> bool:
+        return bool(getattr(self, name) == Settings.model_fields[name].default)
+
     @field_validator("data_dir", "cache_dir", "postgres_bin")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:

@@ -2,77 +2,105 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from functools import cache
 
-from lorebank.recall.pool import Candidate
+from lorebank.recall.gather import Gathered
+from lorebank.recall.pool import REACH, Candidate
 from lorebank.recall.query import Query
 from lorebank.recall.temporal import nearness
-from lorebank.recall.weights import FUSION, KEYWORD_SHARE
+from lorebank.recall.weights import FUSION
 from lorebank.text.dates import Period
 
-Slot = tuple[int | None, int | None]
-"""A place in a thread: one passage, and its facts."""
+_FULL_LENGTH = 20  # terms; a shorter text is less likely to hold an answer
 
 
-def match(similarity: float, keyword: float) -> float:
-    """How well a memory's own text meets the query."""
-    return similarity + KEYWORD_SHARE * keyword
+class _Slot:
+    """A place in a thread: one passage with its facts, and the best that they match."""
+
+    __slots__ = ("after", "before", "match", "passage", "terms")
+
+    def __init__(self, passage: Candidate) -> None:
+        self.passage, self.match, self.terms = passage, 0.0, 0
+        self.before: _Slot | None = None
+        self.after: _Slot | None = None
+
+    def terms_around(self) -> int:
+        terms, before, after = 0, self.before, self.after
+        for _ in range(REACH):
+            terms |= (before.terms if before else 0) | (after.terms if after else 0)
+            before, after = before and before.before, after and after.after
+        return terms
 
 
-class _Threads:
-    """The candidates by their place in their thread."""
+class _Context:
+    """What each candidate's surroundings add to it."""
 
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
-        self.passages = {(c.thread, c.position): c for c in candidates if not c.source_id}
-        self.best: dict[Slot, float] = defaultdict(float)
-        self.best_of_day: dict[object, float] = defaultdict(float)
-        for candidate in candidates:
-            slot, own = (candidate.thread, candidate.position), _match(candidate)
-            self.best[slot] = max(self.best[slot], own)
-            day = (candidate.thread, candidate.said_at.date())
-            self.best_of_day[day] = max(self.best_of_day[day], own)
+    def __init__(self, gathered: Gathered) -> None:
+        self.share = cache(gathered.keywords.share)
+        self.by_id = {candidate.id: candidate for candidate in gathered.candidates}
+        self._slots: dict[object, _Slot] = {}
+        self._best_of_day: dict[object, float] = defaultdict(float)
+        for candidate in sorted(gathered.candidates, key=lambda c: c.source_id is not None):
+            slot = self._slots.setdefault(_place(candidate), _Slot(candidate))
+            slot.match, slot.terms = max(slot.match, candidate.match), slot.terms | candidate.terms
+            day = _day(candidate)
+            self._best_of_day[day] = max(self._best_of_day[day], candidate.match)
+        for slot in self._slots.values():
+            self._join(slot)
 
-    def beside(self, candidate: Candidate, step: int) -> Candidate | None:
-        """The passage just before or after, if the two are read together."""
-        if candidate.position is None:
-            return None
-        other = self.passages.get((candidate.thread, candidate.position + step))
-        if not other:
-            return None
-        linked = other.follows(candidate) if step > 0 else candidate.follows(other)
-        return other if linked else None
+    def _join(self, slot: _Slot) -> None:
+        passage = slot.passage
+        before = passage.position and self._slots.get((passage.thread, passage.position - 1))
+        if before and passage.follows(before.passage):
+            slot.before, before.after = before, slot
 
-    def match_at(self, passage: Candidate | None) -> float:
-        return self.best[passage.thread, passage.position] if passage else 0
+    def slot(self, candidate: Candidate) -> _Slot:
+        return self._slots[_place(candidate)]
+
+    def signals(self, candidate: Candidate) -> dict[str, float]:
+        """Each is what the surroundings have and the candidate lacks, so a lone text loses nothing."""
+        slot, own = self.slot(candidate), candidate.match
+        before = max(0, slot.before.match - own) if slot.before else 0
+        after = max(0, slot.after.match - own) if slot.after else 0
+        conversing = candidate.spoken or slot.before or slot.after
+        return {
+            "neighbours": before + after,
+            "question_before": before if slot.before and slot.before.passage.asks else 0,
+            "terms_nearby": self.share(slot.terms_around() & ~candidate.terms),
+            "conversation": self._best_of_day[_day(candidate)] - own if conversing else 0,
+        }
 
 
-def _match(candidate: Candidate) -> float:
-    return match(candidate.similarity, candidate.keyword)
+def _place(candidate: Candidate) -> object:
+    return candidate.id if candidate.position is None else (candidate.thread, candidate.position)
 
 
-def fuse(candidates: Sequence[Candidate], listed: set[str], query: Query) -> list[Candidate]:
+def _day(candidate: Candidate) -> object:
+    return candidate.thread, candidate.said_at.date()
+
+
+def fuse(gathered: Gathered, query: Query) -> list[Candidate]:
     """Set the signals of one bank's candidates, and rank those that have a claim to be results."""
-    threads = _Threads(candidates)
-    for candidate in candidates:
-        candidate.before = threads.beside(candidate, -1)
+    context, listed = _Context(gathered), gathered.listed
+    ranked = []
+    for candidate in gathered.candidates:
+        slot = context.slot(candidate)
+        candidate.before = slot.before.passage if slot.before else None
         candidate.signals = {
             "similarity": candidate.similarity,
             "keyword": candidate.keyword,
-            **_context(candidate, threads),
-            **_graph(candidate),
+            **context.signals(candidate),
+            **_graph(candidate, context),
             **_time(candidate, query),
-            "length": math.log(min(candidate.length, 40) + 1),
+            "length": math.log(min(candidate.length, _FULL_LENGTH) + 1),
             "asks": candidate.asks,
         }
         _add_up(candidate)
-    ids = {candidate.id for candidate in candidates}
-    ranked = []
-    for candidate in sorted(candidates, key=lambda c: (c.fused, c.said_at, c.id), reverse=True):
-        if candidate.echo_of in ids:
+        if candidate.echo_of in context.by_id:
             candidate.outcome = f"says the same as {candidate.echo_of}"
-        elif candidate.id in listed or candidate.before or threads.beside(candidate, 1):
+        elif candidate.id in listed or slot.before or slot.after:
             ranked.append(candidate)
-    return ranked
+    return sorted(ranked, key=lambda c: (c.fused, c.said_at, c.id), reverse=True)
 
 
 def reconsider(candidate: Candidate, similarity: float, terms_kept: float) -> None:
@@ -88,34 +116,21 @@ def _add_up(candidate: Candidate) -> None:
     candidate.fused = candidate.final = fused
 
 
-def _context(candidate: Candidate, threads: _Threads) -> dict[str, float]:
-    own = _match(candidate)
-    before, after = candidate.before, threads.beside(candidate, 1)
-    lift = max(0, threads.match_at(before) - own)
-    day = threads.best_of_day[candidate.thread, candidate.said_at.date()]
-    return {
-        "before": lift,
-        "asked": lift if before and before.asks else 0,
-        "after": max(0, threads.match_at(after) - own),
-        "conversation": day - own if candidate.spoken or before or after else 0,
-    }
-
-
-def _graph(candidate: Candidate) -> dict[str, float]:
+def _graph(candidate: Candidate, context: _Context) -> dict[str, float]:
     link = candidate.link
+    source = context.by_id.get(link.source_id) if link and link.source_id else None
     hop = link.strength if link and link.source_id else 0
     return {
-        "subject": bool(candidate.subject_named),
-        "naming": candidate.naming or 0,
+        "subject_named": bool(candidate.subject_named),
         "hop": hop,
-        "hop_to_subject": hop if link and link.to_subject else 0,
+        "terms_on_path": hop * context.share(source.terms ^ candidate.terms) if source else 0,
     }
 
 
 def _time(candidate: Candidate, query: Query) -> dict[str, float]:
     start, end = candidate.occurred_start, candidate.occurred_end
-    occurred = Period(start, end) if start and end else None
+    occurred = Period(start, end) if query.window and start and end else None
     return {
-        "window": nearness(query.window, candidate.said_at, occurred) if query.window else 0,
-        "dated": query.asks_when and occurred is not None,
+        "in_window": nearness(query.window, candidate.said_at, occurred) if query.window else 0,
+        "gives_date": query.asks_when and start is not None,
     }

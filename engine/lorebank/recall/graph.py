@@ -25,8 +25,10 @@ from lorebank.store.scope import Conditions
 from lorebank.store.sql import BANK, Statement, rows_of
 from lorebank.store.tables import Id, causes, entities, mentions
 
+_MOST_HEADINGS = 3  # an entity that is the subject of more memories is a speaker
 HUB = 200  # an entity with more mentions leads nowhere in particular, unless the scope is narrow
-ENTITIES_A_MEMORY = 16
+ENTITIES_A_MEMORY = 24
+MENTION = 0.5  # the weight of a mere mention, beside that of a heading
 FADING = 0.7  # what is left of a hit's strength after each hop
 
 
@@ -39,8 +41,6 @@ class Link:
     """The memory that it came from; None if the query named the entity."""
     entity: str | None
     """None for a link between a cause and its effect."""
-    to_subject: bool = False
-    """The entity is the memory's speaker or heading."""
     previous: "Link | None" = None
 
 
@@ -49,18 +49,23 @@ def rarity(mention_count: int) -> float:
     return float((2 / max(mention_count, 2)) ** 0.5)
 
 
+def _weight(mention_count: int, *, about: bool) -> float:
+    """A memory that is about the entity is a better lead than one that only mentions it."""
+    return rarity(mention_count) ** 0.5 if about else MENTION * rarity(mention_count)
+
+
 def from_query(probe: Probe) -> dict[str, Link]:
-    """The memories that mention an entity which the query names, rarest entity first."""
+    """The memories that mention an entity which the query names."""
     named = {entity.id: entity for entity in probe.bank.named}
     if not named:
         return {}
     links: dict[str, Link] = {}
-    rows = probe.run(_mentioning, ids=list(named), fan_out=probe.effort.fan_out)
-    for entity_id, memory_id, is_subject in rows.all():
-        entity = named[entity_id]
-        links.setdefault(
-            memory_id, Link(rarity(entity.mention_count), None, entity.name, is_subject)
-        )
+    rows = probe.run(_mentioning, ids=list(named), fan_out=probe.effort.fan_out).all()
+    subjects = Counter(row.id for row in rows if row.is_subject)
+    for entity_id, memory_id, is_subject in rows:
+        entity, about = named[entity_id], is_subject and subjects[entity_id] <= _MOST_HEADINGS
+        link = Link(_weight(entity.mention_count, about=about), None, entity.name)
+        links[memory_id] = max(links.get(memory_id, link), link, key=lambda each: each.strength)
     return links
 
 
@@ -79,7 +84,7 @@ def walk(probe: Probe, seeds: Mapping[str, float], hops: int) -> dict[str, Link]
 
 
 def _strongest(links: Mapping[str, Link]) -> list[str]:
-    return sorted(links, key=lambda key: (-links[key].strength, not links[key].to_subject, key))
+    return sorted(links, key=lambda key: (-links[key].strength, key))
 
 
 def _hop(
@@ -90,14 +95,16 @@ def _hop(
     fan_out = probe.effort.fan_out
     named = [entity.id for entity in probe.bank.named]
     rows = probe.run(_neighbours, ids=list(frontier), named=named, fan_out=fan_out).all()
-    in_scope = Counter((row.source_id, row.entity_id) for row in rows)
+    in_scope = Counter(row[:2] for row in rows)
+    subjects = Counter(row[:2] for row in rows if row.is_subject)
     for source_id, entity_id, name, mention_count, memory_id, is_subject in rows:
         strength, previous = frontier[source_id]
         if memory_id == source_id or (previous and _turns_back(previous, memory_id, name)):
             continue
         seen = in_scope[source_id, entity_id]
-        weight = rarity(seen if seen < fan_out else mention_count)
-        yield memory_id, Link(strength * weight, source_id, name, is_subject, previous)
+        about = is_subject and subjects[source_id, entity_id] <= _MOST_HEADINGS
+        weight = _weight(seen if seen < fan_out else mention_count, about=about)
+        yield memory_id, Link(strength * weight, source_id, name, previous)
 
 
 def _turns_back(previous: Link, memory_id: str, entity: str | None) -> bool:

@@ -1,6 +1,7 @@
 """The keyword strategy: BM25 over one bank's postings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Double, Text, bindparam, cast, func, select, true
@@ -12,6 +13,7 @@ from lorebank.store.tables import postings
 
 K1 = 1.2
 B = 0.75
+DELTA = 3.0
 MAX_TERMS = 48
 COMMON = 1000  # only a term that more memories have than this may be pruned
 POSTINGS = 4000  # and only once the rarer terms have this many postings between them
@@ -21,29 +23,49 @@ class Match(NamedTuple):
     bm25: float
     terms: int
     """A bit for each of the searched terms that the memory has."""
+    coverage: float
+    """Their share of the query."""
 
 
-class Keywords(NamedTuple):
-    matches: dict[str, Match]
+@dataclass(frozen=True)
+class Keywords:
+    matches: dict[str, Match] = field(default_factory=dict)
     """Best first."""
-    idfs: dict[str, float]
-    """The searched terms, in the order of their bits."""
+    idfs: Sequence[float] = ()
+    """Of the searched terms, in the order of their bits."""
+    whole: float = 1.0
+    """The summed IDF of the query. A term that the bank lacks counts as one of its rarest."""
+
+    def share(self, terms: int) -> float:
+        """How much of the query these terms are."""
+        return sum(idf for bit, idf in enumerate(self.idfs) if terms >> bit & 1) / self.whole
+
+    def strength(self, memory_id: str) -> float:
+        """About 1 for a memory with all of the query's terms, whatever the query and the bank.
+
+        As in BM25+, having a term at all counts for more than how often, or in how short a text.
+        """
+        found = self.matches.get(memory_id)
+        return (found.bm25 / self.whole + DELTA * found.coverage) / (1 + DELTA) if found else 0.0
 
 
 def search(probe: Probe) -> Keywords:
     bank = probe.bank
-    idfs = {term: bank.idf(bank.holders[term]) for term in prune(bank.holders)}
-    if not idfs:
-        return Keywords({}, {})
+    terms = prune(bank.holders)
+    if not terms:
+        return Keywords()
+    idfs = [bank.idf(bank.holders[term]) for term in terms]
+    whole = sum(idfs) + (len(probe.query.terms) - len(bank.holders)) * bank.idf(1)
     rows = probe.run(
         _statement,
-        terms=list(idfs),
-        idfs=list(idfs.values()),
-        bits=[1 << number for number in range(len(idfs))],
+        terms=terms,
+        idfs=idfs,
+        bits=[1 << number for number in range(len(terms))],
         per_term=K1 * B / bank.mean_length,
         depth=probe.effort.depth,
     )
-    return Keywords({key: Match(bm25, bits) for key, bm25, bits in rows.all()}, idfs)
+    matches = {key: Match(bm25, bits, idf / whole) for key, bm25, bits, idf in rows.all()}
+    return Keywords(matches, idfs, whole)
 
 
 def prune(holders: Mapping[str, int]) -> list[str]:
@@ -68,7 +90,7 @@ def _statement(conditions: Conditions) -> Statement:
     norm = bindparam("per_term", type_=Double) * posting.c.length + K1 * (1 - B)
     bm25 = func.sum(wanted.c.idf * frequency * (K1 + 1) / (frequency + norm)).label("bm25")
     ranked = (
-        select(posting.c.memory_id, bm25, func.bit_or(wanted.c.bit).label("bits"))
+        select(posting.c.memory_id, bm25, func.bit_or(wanted.c.bit), func.sum(wanted.c.idf))
         .select_from(wanted.join(posting, true()))
         .group_by(posting.c.memory_id)
         .order_by(bm25.desc(), posting.c.memory_id.desc())

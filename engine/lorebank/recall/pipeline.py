@@ -13,7 +13,14 @@ from lorebank.recall.gather import Gathered, gather
 from lorebank.recall.pack import pack
 from lorebank.recall.pool import Candidate
 from lorebank.recall.probe import Probe
-from lorebank.recall.query import LONG_QUERY_TOKENS, Query, condense, pieces_of, read_query
+from lorebank.recall.query import (
+    LONG_QUERY_TOKENS,
+    Query,
+    condense,
+    is_latin,
+    pieces_of,
+    read_query,
+)
 from lorebank.recall.rerank import rerank
 from lorebank.recall.scoring import score
 from lorebank.recall.shortlist import Finalist, load_finalists
@@ -79,7 +86,8 @@ class _Recall:
         text, wanted = self.request.query, self.request.strategies
         if estimate_tokens(text) > LONG_QUERY_TOKENS:
             text = self._condensed(text)
-        query = read_query(text, self.request.query_timestamp or self.now)
+        any_script = not self.services.settings.is_default("embedding_model")
+        query = read_query(text, self.request.query_timestamp or self.now, any_script=any_script)
         if "temporal" not in wanted:
             query = replace(query, window=None, asks_when=False)
         return query if "graph" in wanted else replace(query, name_keys=[])
@@ -113,7 +121,7 @@ class _Recall:
         found: _Found,
     ) -> None:
         with self.watch.stage("survey"):
-            bank = survey(connection, scope.bank_id, query.terms, query.name_keys)
+            bank = survey(connection, scope.bank_id, query.terms, query)
         if not bank:
             return
         space, literal = self.services.space, None if vector is None else as_literal(vector)
@@ -129,7 +137,7 @@ class _Recall:
 
     def _shortlist(self, probe: Probe, gathered: Gathered, found: _Found) -> None:
         with self.watch.stage("fuse"):
-            ranked = fuse(gathered.candidates, gathered.listed, probe.query)
+            ranked = fuse(gathered, probe.query)
         with self.watch.stage("load"):
             spare = self.limit // 2 + 10  # for those that packing drops
             best = ranked[: max(self.limit + spare, self.effort.reranked)]
@@ -147,7 +155,8 @@ class _Recall:
         self._reconsider_cut_passages(query, vector, found.finalists)
         ranked = sorted(found.finalists, key=lambda finalist: -finalist.candidate.final)
         wanted = all(bank.config.enable_reranking for bank in found.banks.values())
-        if ranked and wanted and self.effort.reranked and query.latin:
+        readable = is_latin(query.text) or not self.services.settings.is_default("reranker_model")
+        if ranked and wanted and readable and self.effort.reranked:
             with self.watch.stage("rerank"):
                 timeout = self.services.settings.reranker_timeout
                 reranked = rerank(self.services.reranker, query, ranked, self.effort, timeout)

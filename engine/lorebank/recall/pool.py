@@ -4,9 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Double, func, literal, null, select, true, union
+from sqlalchemy import ColumnElement, any_, bindparam, false, func, null, select, true, union
+from sqlalchemy.dialects.postgresql import ARRAY
 
-from lorebank.recall.graph import Link, rarity
+from lorebank.recall.graph import Link
 from lorebank.recall.probe import Probe
 from lorebank.store.scope import Conditions
 from lorebank.store.sql import BANK, Statement, rows_of
@@ -39,15 +40,12 @@ class Candidate:
     occurred_start: datetime | None
     occurred_end: datetime | None
     cosine: float | None
-    naming: float | None
-    """The summed rarity of the query's entities that it mentions."""
     subject_named: bool | None
     """The query names its speaker or its heading."""
 
     similarity: float = 0
     bm25: float = 0
     keyword: float = 0
-    """BM25, as a share of what an ordinary memory with all of the query's terms would have."""
     terms: int = 0
     coverage: float = 0
     """The share of the query's terms that it has, by their rarity."""
@@ -60,6 +58,11 @@ class Candidate:
     final: float = 0
     score: float = 0
     outcome: str = "ranked too low"
+
+    @property
+    def match(self) -> float:
+        """How well its own text meets the query."""
+        return self.similarity + self.keyword
 
     def follows(self, other: "Candidate") -> bool:
         """Whether to read this passage with the one before it. Mere neighbours in time are not."""
@@ -77,8 +80,7 @@ def load_pool(probe: Probe, ids: Collection[str], best: Collection[str]) -> list
         bool(named),
         ids=list(ids),
         bests=list(best),
-        entity_ids=[entity.id for entity in named],
-        weights=[rarity(entity.mention_count) for entity in named],
+        named=[entity.id for entity in named],
     )
     return [Candidate(probe.scope.bank_id, *row) for row in rows.all()]
 
@@ -93,12 +95,9 @@ def _statement(conditions: Conditions, space: Space | None, any_named: bool) -> 
         *row["asks", "length", "importance", "said_at", "occurred_start", "occurred_end"],
     ).where(row.bank_id == BANK, row.id == pool.c.id)
     memory = one.limit(1).lateral()
-    joined = pool.join(memory, true())
     cosine = _cosine(space, memory.c.id) if space else null()
-    if not any_named:
-        return select(memory, cosine, null(), literal(False)).select_from(joined)
-    naming = _naming(memory.c.id).lateral()
-    return select(memory, cosine, naming).select_from(joined.join(naming, true()))
+    subject_named = _subject_named(memory.c.id) if any_named else false()
+    return select(memory, cosine, subject_named).select_from(pool.join(memory, true()))
 
 
 def _around_best(conditions: Conditions) -> Statement:
@@ -123,11 +122,9 @@ def _cosine(space: Space, memory_id: ColumnElement[str]) -> ColumnElement[float]
     return own.scalar_subquery()
 
 
-def _naming(memory_id: ColumnElement[str]) -> Statement:
-    named = rows_of(entity_id=Id, weight=Double)
-    own = select(mentions.c.entity_id, mentions.c.is_subject).where(
+def _subject_named(memory_id: ColumnElement[str]) -> ColumnElement[bool]:
+    named = mentions.c.entity_id == any_(bindparam("named", type_=ARRAY(Id)))
+    own = select(func.bool_or(named & mentions.c.is_subject)).where(
         mentions.c.bank_id == BANK, mentions.c.memory_id == memory_id
     )
-    mention = own.correlate_except(mentions).offset(0).lateral()
-    totals = select(func.sum(named.c.weight), func.bool_or(mention.c.is_subject))
-    return totals.select_from(mention.join(named, named.c.entity_id == mention.c.entity_id))
+    return own.scalar_subquery()

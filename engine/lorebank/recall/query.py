@@ -24,17 +24,19 @@ class Query:
     window: Period | None
     """The dates that it seems to ask about. A guess, so it boosts and never filters."""
     asks_when: bool
-    latin: bool
-    """Whether it is mostly in the Latin script."""
+    understood: bool
+    """False if the embedder knows only English, and the query is mostly in another script."""
 
 
-def read_query(text: str, now: datetime) -> Query:
-    letters = _LETTER.findall(text)
-    latin = 2 * sum(letter < "\u0250" for letter in letters) >= len(letters)
+def read_query(text: str, now: datetime, *, any_script: bool) -> Query:
     distinct = list(dict.fromkeys(terms(text)))
-    return Query(
-        text, distinct, candidate_keys(text), query_window(text, now), asks_when(text), latin
-    )
+    window, understood = query_window(text, now), any_script or is_latin(text)
+    return Query(text, distinct, candidate_keys(text), window, asks_when(text), understood)
+
+
+def is_latin(text: str) -> bool:
+    letters = _LETTER.findall(text)
+    return 2 * sum(letter < "\u0250" for letter in letters) >= len(letters)
 
 
 def pieces_of(text: str) -> dict[str, set[str]]:

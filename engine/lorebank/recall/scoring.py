@@ -24,7 +24,7 @@ def relevance(candidate: Candidate) -> float:
     own = -3.6 + 4.5 * candidate.similarity + 2.0 * candidate.coverage
     if candidate.reranker is not None:
         own = 0.7 * own + 0.2 * (candidate.reranker + 5)
-    return sigmoid(own + 1.5 * candidate.signals["window"])
+    return sigmoid(own + 1.5 * candidate.signals["in_window"])
 
 
 def score(

@@ -1,14 +1,16 @@
 """One statement that learns what the strategies need to know of a bank."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Text, func, select, true
 
+from lorebank.recall.query import Query
 from lorebank.store.sql import BANK, Statement, rows_of
 from lorebank.store.tables import aliases, banks, entities, vocabulary
+from lorebank.text.terms import terms as terms_of
 from lorebank.types.config import BankConfig
 
 MAX_NAMED = 8
@@ -66,28 +68,37 @@ _SURVEY = _statement()
 
 
 def survey(
-    connection: Connection, bank_id: str, terms: Collection[str], name_keys: Collection[str] = ()
+    connection: Connection, bank_id: str, terms: Collection[str], query: Query | None = None
 ) -> Survey | None:
     """None if there is no such bank, or nothing in it to find."""
-    values = {"bank": bank_id, "terms": list(terms), "keys": list(name_keys)}
+    values = {"bank": bank_id, "terms": list(terms), "keys": query.name_keys if query else []}
     row = connection.execute(_SURVEY, values).first()
     if not (row and row.memory_count):
         return None
+    holders = row.holders or {}
+    named = {key: Named(*entity) for key, *entity in row.named or ()}
     return Survey(
         BankConfig.model_validate(row.config),
         row.memory_count,
         row.term_count / row.memory_count,
         row.embedder_id,
-        row.holders or {},
-        _longest({key: Named(*entity) for key, *entity in row.named or ()}),
+        holders,
+        _meant(named, holders, query) if query else [],
     )
 
 
-def _longest(named: dict[str, Named]) -> list[Named]:
+def _meant(named: dict[str, Named], holders: Mapping[str, int], query: Query) -> list[Named]:
     """In "New York Times" the query does not name "New York". The rarest come first."""
     whole = {
         entity
         for key, entity in named.items()
         if not any(key != other and f" {key} " in f" {other} " for other in named)
+        and not _is_plain_word(key, entity, holders, query)
     }
     return sorted(whole, key=lambda entity: (entity.mention_count, entity.id))[:MAX_NAMED]
+
+
+def _is_plain_word(key: str, entity: Named, holders: Mapping[str, int], query: Query) -> bool:
+    """The bank may know a "Series", but a query's "series" is that only if it mostly is."""
+    uses = min((holders.get(term, 0) for term in terms_of(key)), default=math.inf)
+    return " " not in key and key in query.text and entity.mention_count < uses / 2

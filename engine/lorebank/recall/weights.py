@@ -1,22 +1,22 @@
-"""How much each signal counts. The same for every bank."""
+"""What each signal is worth, in rank points. They are the same for every bank.
 
-KEYWORD_SHARE = 1.0  # of a match, beside its similarity
+benchmarks/fit.py fits them, and prints them in this form.
+"""
 
 FUSION = {
-    "similarity": 4.0,
-    "keyword": 4.0,
-    "before": 1.0,
-    "asked": 1.5,
-    "after": 1.0,
-    "conversation": 1.0,
-    "subject": 1.5,
-    "naming": 0.5,
-    "hop": 1.5,
-    "hop_to_subject": 1.5,
-    "window": 2.5,
-    "dated": 1.0,
-    "length": 0.8,
-    "asks": -0.3,
+    "similarity": 6.0,
+    "keyword": 6.0,
+    "neighbours": 1.0,
+    "question_before": 1.7,
+    "terms_nearby": 3.4,
+    "conversation": 1.2,
+    "subject_named": 2.8,
+    "hop": 3.0,
+    "terms_on_path": 5.0,
+    "in_window": 3.5,
+    "gives_date": 1.5,
+    "length": 0.5,
+    "asks": -0.6,
 }
 
-RERANKER = 0.4  # of the cross-encoder's logit, beside the fused score
+RERANKER = 0.4  # for each unit of the cross-encoder's logit

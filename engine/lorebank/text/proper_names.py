@@ -62,7 +62,7 @@ def proper_names(text: str, guesses: Sequence[Guess] = ()) -> list[Name]:
     words = [word for word in _words(text, guesses) if word.start not in quoted]
     for run in _runs(text, words):
         if (run := _trimmed(run)) and _is_name(text, run):
-            found.append((run[0].start, _name(text, run)))
+            found += [(part[0].start, _name(text, part)) for part in (run, *_sides(run))]
     distinct: dict[str, Name] = {}
     for _, name in sorted(found, key=lambda entry: entry[0]):
         distinct.setdefault(name_key(name.text), name)
@@ -75,6 +75,13 @@ def may_hold_name(sentence: str) -> bool:
         word[0] != "I" and not (word.start() == 0 and is_everyday(word[0]))
         for word in _CAPITAL.finditer(sentence)
     )
+
+
+def _sides(run: list[_Word]) -> list[list[_Word]]:
+    """In "Ada Stone of Fernhill Labs" each side is a name. In "Bank of England" neither is."""
+    joint = next((n for n, word in enumerate(run) if word.text == "of"), 0)
+    sides = [_trimmed(run[:joint]), _trimmed(run[joint + 1 :])] if joint else []
+    return [side for side in sides if len(side) > 1]
 
 
 def _name(text: str, run: list[_Word]) -> Name:
