@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from lorebank.types.fields import FilledText, Reply, Request, Tags
+from lorebank.types.pages import Paging, Tagged
 
 Name = Annotated[FilledText, Field(max_length=256)]
 Rule = Annotated[FilledText, Field(max_length=2_000)]
@@ -29,6 +30,10 @@ class DirectiveChange(Request):
     priority: Priority | None = None
     is_active: bool | None = None
     tags: Tags | None = None
+
+
+class DirectiveListing(Tagged, Paging):
+    active_only: bool = False
 
 
 class Directive(Reply):

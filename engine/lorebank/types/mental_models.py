@@ -3,11 +3,12 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from lorebank.types.directives import Name
 from lorebank.types.fields import BankId, FilledText, MemoryType, Reply, Request, Tags, parse
 from lorebank.types.filters import Filter, TagGroup, TagsMatch
+from lorebank.types.pages import Paging, Tagged
 from lorebank.types.reflect import Mode
 
 Question = Annotated[FilledText, Field(max_length=8_000)]
@@ -38,6 +39,10 @@ class Trigger(Request):
 
 
 class NewMentalModel(Request):
+    """An unknown field could be a filter, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
     id: BankId | None = None
     """An id of the caller's choice."""
     name: Name
@@ -49,12 +54,21 @@ class NewMentalModel(Request):
 
 
 class MentalModelChange(Request):
+    model_config = ConfigDict(extra="forbid")
+
     name: Name | None = None
     source_query: Question | None = None
     tags: Tags | None = None
     max_tokens: Length | None = None
     trigger: Trigger | None = None
     """Only the fields that it sets are changed."""
+
+
+class MentalModelListing(Tagged, Paging):
+    detail: str | None = None
+    """Accepted, but a model is always given whole."""
+    exclude_knowledge_pages: bool = False
+    """Accepted, but there are none."""
 
 
 class MentalModel(Reply):

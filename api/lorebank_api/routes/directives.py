@@ -1,0 +1,44 @@
+"""Directives: standing rules for reflect."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
+from lorebank.types.pages import Page
+from lorebank_api.calls import Engine
+from lorebank_api.urls import BANK
+
+router = APIRouter(prefix=BANK + "/directives", tags=["Directives"])
+
+ONE = "/{directive_id}"
+
+
+@router.post("", summary="Add a directive")
+def create_directive(bank_id: str, new: NewDirective, memory: Engine) -> Directive:
+    return memory.directives.create(bank_id, **dict(new))
+
+
+@router.get("", summary="List directives")
+def list_directives(
+    bank_id: str, listing: Annotated[DirectiveListing, Query()], memory: Engine
+) -> Page[Directive]:
+    return memory.directives.list(bank_id, **dict(listing))
+
+
+@router.get(ONE, summary="Get a directive")
+def get_directive(bank_id: str, directive_id: str, memory: Engine) -> Directive:
+    return memory.directives.get(bank_id, directive_id)
+
+
+@router.patch(ONE, summary="Change a directive")
+def update_directive(
+    bank_id: str, directive_id: str, change: DirectiveChange, memory: Engine
+) -> Directive:
+    return memory.directives.update(bank_id, directive_id, **dict(change))
+
+
+@router.delete(ONE, summary="Delete a directive")
+def delete_directive(bank_id: str, directive_id: str, memory: Engine) -> dict[str, bool]:
+    memory.directives.delete(bank_id, directive_id)
+    return {"success": True}
