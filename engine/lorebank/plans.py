@@ -4,10 +4,13 @@ from lorebank.jobs.run import Plans
 from lorebank.jobs.worker import Chore
 from lorebank.retain.extract import EXTRACT
 from lorebank.retain.index import INDEX
+from lorebank.upkeep.refresh import REFRESH
+from lorebank.upkeep.watch import watch_mental_models
 
 PLANS: Plans = {
     "retain": (INDEX, EXTRACT),
     "extract": (INDEX, EXTRACT),
+    "refresh_mental_model": REFRESH,
 }
 
-CHORES: tuple[Chore, ...] = ()
+CHORES: tuple[Chore, ...] = (watch_mental_models,)
