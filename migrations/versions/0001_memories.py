@@ -150,6 +150,7 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(collation="C"), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("entity_id", sa.Uuid(as_uuid=False), nullable=False),
+        sa.Column("pinned", sa.Boolean(), server_default="false", nullable=False),
         sa.ForeignKeyConstraint(
             ["bank_id", "entity_id"],
             ["entities.bank_id", "entities.id"],

@@ -174,6 +174,7 @@ aliases = bank_table(
     Column("key", Text(collation="C"), primary_key=True),
     Column("name", Text, primary_key=True),
     required("entity_id", Id),
+    required("pinned", Boolean, "false"),  # by a repair: it stays when no memory uses it
     owned_by("entities", "entity_id"),
     Index("aliases_entity", "entity_id", "bank_id"),
 )
