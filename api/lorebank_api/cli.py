@@ -2,10 +2,16 @@
 
 import typer
 
-from lorebank_api.commands import serve
+from lorebank_api.commands import banks, demo, extract, recall, retain, serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve.serve)
+app.command()(demo.demo)
+app.command()(retain.retain)
+app.command()(recall.recall)
+app.command()(recall.reflect)
+app.command()(extract.extract)
+app.add_typer(banks.app, name="banks")
 
 
 def main() -> None:

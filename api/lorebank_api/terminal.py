@@ -1,5 +1,6 @@
 """What the commands share: the engine, their input, and printing that keeps text as text."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterator
@@ -11,12 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from lorebank import Lorebank
 
 BankArgument = Annotated[str, typer.Argument(metavar="BANK", help="The bank's id.")]
-TagsOption = Annotated[list[str] | None, typer.Option("--tag", help="A tag; may be repeated.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the reply as JSON.")]
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -31,8 +29,10 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_escaped(str(text).replace("\r\n", "\n")), style)
 
 
-def print_json(reply: "BaseModel") -> None:
-    print(_escaped(reply.model_dump_json(by_alias=True, indent=2)))
+def print_json(reply: object) -> None:
+    from pydantic_core import to_json
+
+    print(_escaped(to_json(reply, indent=2).decode()))
 
 
 def _escaped(text: str) -> str:
@@ -63,6 +63,8 @@ def engine(*, worker: bool = False) -> Iterator["Lorebank"]:
     """The engine on the configured data. Any of its errors ends the command with one line."""
     from lorebank import Lorebank, LorebankError
 
+    # Without this, a failed attempt's event is printed beside the command's own words for it.
+    logging.getLogger("lorebank").addHandler(logging.NullHandler())
     try:
         with Lorebank(worker=worker) as memory:
             yield memory

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lorebank_api.logs import log_to_stderr
 from lorebank_api.terminal import engine, fail, out, plain
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def serve(
     """Long-term memory for AI agents. With no command, serve the HTTP API."""
     if context.invoked_subcommand:
         return
+    log_to_stderr()
     # uvicorn raises the signal again once it has drained; the engine must still be closed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with listen(host, port) as listener, engine(worker=True) as memory:
@@ -35,7 +37,7 @@ def serve(
 
         config = uvicorn.Config(
             create_app(memory),
-            log_level="warning",
+            log_config=None,
             access_log=False,
             server_header=False,
             timeout_keep_alive=75,

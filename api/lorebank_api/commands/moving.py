@@ -1,0 +1,82 @@
+"""`memory-api export`, `import` and `reembed`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from lorebank_api.terminal import BankArgument, counted, engine, err, fail, out, plain
+
+if TYPE_CHECKING:
+    from lorebank import Lorebank
+
+_STREAM = Path("-")
+
+
+def export(
+    bank: BankArgument,
+    file: Annotated[Path, typer.Argument(help="The file; - is standard output.")] = _STREAM,
+) -> None:
+    """Write a whole bank as JSON Lines."""
+    with _file_errors(file), engine() as memory:
+        moved = memory.export_bank(bank, sys.stdout.buffer if file == _STREAM else file)
+    err.print(plain(f"Exported {_memories(moved.records.get('memory', 0))} from {bank}."))
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="An export; - is standard input.")],
+    bank: Annotated[str | None, typer.Option(help="The bank's id, if not the file's own.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace what the bank holds.")] = False,
+) -> None:
+    """Make a bank from an export, all or nothing."""
+    with _file_errors(file), engine() as memory:
+        source = sys.stdin.buffer if file == _STREAM else file
+        moved = memory.import_bank(bank, source, replace=replace)
+    size = _memories(moved.records.get("memory", 0))
+    out.print(plain(f"Imported {size} into {moved.bank_id}."))
+    if moved.detail:
+        err.print(plain(moved.detail, "yellow"))
+
+
+def reembed(
+    banks: Annotated[list[str] | None, typer.Argument(help="By default, every bank.")] = None,
+) -> None:
+    """Embed banks with LOREBANK_EMBEDDING_MODEL. Safe to stop, and to run again."""
+    with engine() as memory:
+        for bank in banks or list(_bank_ids(memory)):
+            _reembed(memory, bank)
+
+
+def _reembed(memory: "Lorebank", bank: str) -> None:
+    columns = (TextColumn("Embedding"), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=err, transient=True) as progress:
+        task = progress.add_task("", total=None)
+        done = memory.reembed(
+            bank,
+            on_progress=lambda now: progress.update(task, completed=now.embedded, total=now.total),
+        )
+    out.print(plain(f"{bank}: {_memories(done.embedded)} embedded with {done.model}."))
+
+
+def _bank_ids(memory: "Lorebank") -> Iterator[str]:
+    for offset in count(0, 1000):
+        if not (page := memory.banks.list(limit=1000, offset=offset).banks):
+            return
+        yield from (bank.bank_id for bank in page)
+
+
+def _memories(number: int) -> str:
+    return counted(number, "memory", "memories")
+
+
+@contextmanager
+def _file_errors(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fail(f"{file}: {error.strerror or error}")

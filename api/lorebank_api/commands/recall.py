@@ -1,0 +1,87 @@
+"""`memory-api recall` and `memory-api reflect`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from lorebank_api.terminal import (
+    BankArgument,
+    JsonOption,
+    engine,
+    err,
+    out,
+    plain,
+    print_json,
+    text_of,
+)
+
+if TYPE_CHECKING:
+    from lorebank.types import Hit, Memory
+
+Query = Annotated[str, typer.Argument(help="The question, or - to read standard input.")]
+Budget = Annotated[Literal["low", "mid", "high"], typer.Option(help="How hard to look.")]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", help="Only memories with one of these tags.")
+]
+AsOf = Annotated[str | None, typer.Option(help="Go by what held at this ISO date or time.")]
+
+
+def recall(
+    bank: BankArgument,
+    query: Query,
+    budget: Budget = "mid",
+    limit: Annotated[int, typer.Option(help="The most results to give.")] = 10,
+    tags: Tags = None,
+    as_of: AsOf = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the memories that bear on a question."""
+    query = text_of(query)
+    with engine() as memory:
+        found = memory.recall(
+            bank, query, budget=budget, limit=limit, tags=tags, tags_match="any_strict", as_of=as_of
+        )
+    if as_json:
+        print_json(found)
+        return
+    for hit in found.results:
+        print_hit(hit)
+    for note in found.degraded if found.results else [f"Nothing found in the bank {bank!r}."]:
+        err.print(plain(note, "yellow"))
+
+
+def reflect(
+    bank: BankArgument,
+    query: Query,
+    budget: Budget = "low",
+    context: Annotated[str, typer.Option(help="The situation that it is asked in.")] = "",
+    tags: Tags = None,
+    as_of: AsOf = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Answer a question from memory, with citations."""
+    query, scope = text_of(query), {"tags": tags, "tags_match": "any_strict", "as_of": as_of}
+    with engine() as memory:
+        answer = memory.reflect(bank, query, budget=budget, context=context, **scope)
+    if as_json:
+        print_json(answer)
+        return
+    out.print(plain(answer.text), end="\n\n" if answer.based_on.memories else "\n")
+    for number, cited in enumerate(answer.based_on.memories, 1):
+        out.print(plain(f"[{number}] {_day(cited)} {cited.text}", "dim"))
+    for note in answer.notes:
+        err.print(plain(note, "yellow"))
+
+
+def print_hit(hit: "Hit") -> None:
+    out.print(plain(f"{hit.score:.2f} ", "bold"), plain(f"{_day(hit)} ", "dim"), plain(hit.text))
+    if hit.path:
+        steps = (
+            f"{f'“{hop.text}”' if hop.text else 'the question'} → {hop.entity or hop.via}"
+            for hop in hit.path
+        )
+        out.print(plain(f"      path: {' → '.join(steps)} → here", "dim"))
+
+
+def _day(memory: "Memory") -> str:
+    return (memory.occurred_start or memory.mentioned_at).date().isoformat()

@@ -1,0 +1,27 @@
+"""Corrections, history and consolidation."""
+
+from fastapi import APIRouter
+
+from lorebank import types
+from lorebank_api.calls import Engine
+from lorebank_api.urls import BANK
+
+router = APIRouter(prefix=BANK, tags=["Memories"])
+
+
+@router.patch("/memories/{memory_id}", summary="Correct a memory")
+def correct_memory(
+    bank_id: str, memory_id: str, body: types.Correction, memory: Engine
+) -> types.Memory:
+    """Supersede it by a new memory, which is returned. The old one stays in its history."""
+    return memory.correct(bank_id, memory_id, **dict(body))
+
+
+@router.get("/memories/{memory_id}/history", summary="Get a memory's versions, oldest first")
+def memory_history(bank_id: str, memory_id: str, memory: Engine) -> list[types.Memory]:
+    return memory.history(bank_id, memory_id)
+
+
+@router.post("/consolidate", summary="Consolidate new facts into observations now")
+def consolidate(bank_id: str, memory: Engine) -> types.Consolidation:
+    return memory.consolidate(bank_id)

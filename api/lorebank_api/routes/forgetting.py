@@ -1,0 +1,33 @@
+"""Forgetting and eviction."""
+
+from fastapi import APIRouter
+
+from lorebank import types
+from lorebank_api.calls import Engine
+from lorebank_api.urls import BANK
+
+router = APIRouter(prefix=BANK, tags=["Forgetting"])
+
+
+@router.post("/forget", summary="Forget a memory, a document, an entity or the bank")
+def forget(bank_id: str, body: types.ForgetRequest, memory: Engine) -> types.Forgotten:
+    return memory.forget(bank_id, **dict(body))
+
+
+@router.post("/evict", summary="Evict by age, size and expiry")
+def evict(bank_id: str, body: types.EvictRequest, memory: Engine) -> types.Forgotten:
+    return memory.evict(bank_id, **body.model_dump(exclude_unset=True))
+
+
+@router.delete("/memories/{memory_id}", summary="Forget a memory, with its words and history")
+def forget_memory(
+    bank_id: str, memory_id: str, memory: Engine, preview: bool = False
+) -> types.Forgotten:
+    return memory.forget(bank_id, memory_id=memory_id, preview=preview)
+
+
+@router.delete("/entities/{entity_id}", summary="Forget everything about an entity")
+def forget_entity(
+    bank_id: str, entity_id: str, memory: Engine, preview: bool = False
+) -> types.Forgotten:
+    return memory.forget(bank_id, entity_id=entity_id, preview=preview)

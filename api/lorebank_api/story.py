@@ -1,0 +1,49 @@
+"""A small story to try Lorebank on, and the questions that it answers."""
+
+from datetime import datetime
+from importlib.resources import files
+from itertools import count
+
+from pydantic import BaseModel
+
+from lorebank import Lorebank, NotFoundError
+from lorebank.types import Item
+
+
+class Question(BaseModel):
+    kind: str
+    query: str
+    answer: str
+    """The id of the document that answers it."""
+    strategy: str
+    """The strategy that it is meant to show."""
+
+
+class Story(BaseModel):
+    title: str
+    mission: str
+    today: datetime
+    """When the questions are asked."""
+    items: list[Item]
+    questions: list[Question]
+
+
+STORY = Story.model_validate_json(files("lorebank_api").joinpath("story.json").read_bytes())
+
+
+def load_story(memory: Lorebank) -> str:
+    """Retain the story, with no LLM, and return its bank's id. A second call adds nothing."""
+    names = (f"demo-{number}" if number > 1 else "demo" for number in count(1))
+    bank_id = next(name for name in names if _is_free(memory, name))
+    memory.banks.put(bank_id, name=STORY.title, mission=STORY.mission)
+    memory.retain(bank_id, STORY.items, extract=False)
+    return bank_id
+
+
+def _is_free(memory: Lorebank, bank_id: str) -> bool:
+    """A bank that does not bear the story's title and mission is somebody's own."""
+    try:
+        bank = memory.banks.get(bank_id)
+    except NotFoundError:
+        return True
+    return (bank.name, bank.mission) == (STORY.title, STORY.mission)
