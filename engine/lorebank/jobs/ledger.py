@@ -10,11 +10,21 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Interval,
+    and_,
+    bindparam,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from lorebank.jobs.queue import Lane, enqueue
 from lorebank.store.ids import new_id
-from lorebank.store.sql import Record
+from lorebank.store.sql import BANK, Record
 from lorebank.store.tables import operations
 
 log = logging.getLogger(__name__)
@@ -24,15 +34,31 @@ RETRY_SECONDS = (1.0, 3.0, 10.0, 30.0, 120.0)  # one more failure, and the opera
 
 _LAPSED = "the process that ran this operation died or hung"
 
+# Every retain runs these, so they are built once.
+_THE = and_(operations.c.bank_id == BANK, operations.c.id == bindparam("operation"))
+_UNTIL = func.clock_timestamp() + bindparam("term", type_=Interval)
+_FIND = select(operations).where(_THE)
+_BEGIN = insert(operations).values(status="processing", lease_until=_UNTIL)
+_TOUCH = (
+    update(operations)
+    .where(_THE, operations.c.lease == bindparam("token"))
+    .values(updated_at=func.now())
+)
+_RENEW = _TOUCH.values(lease_until=_UNTIL)
+
 
 class Lease(NamedTuple):
     bank_id: str
     operation_id: str
     token: str
 
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {"bank": self.bank_id, "operation": self.operation_id, "token": self.token}
+
 
 def find(connection: Connection, bank_id: str, operation_id: str) -> Record | None:
-    return connection.execute(select(operations).where(_the(bank_id, operation_id))).first()
+    return connection.execute(_FIND, {"bank": bank_id, "operation": operation_id}).first()
 
 
 def submit(
@@ -47,25 +73,28 @@ def submit(
 
 def begin(connection: Connection, bank_id: str, kind: str, **fields: Any) -> Lease:
     """Record an operation that the caller runs itself. Should it die, its lease lapses."""
-    row = {"id": new_id(), "bank_id": bank_id, "kind": kind, **_leased(), **fields}
-    connection.execute(insert(operations).values(row))
+    row = {"id": new_id(), "bank_id": bank_id, "kind": kind, "lease": new_id(), **fields}
+    connection.execute(_BEGIN, {**row, "term": timedelta(seconds=LEASE_SECONDS)})
     return Lease(bank_id, row["id"], row["lease"])
 
 
 def claim(connection: Connection, bank_id: str, operation_id: str) -> Record | None:
     """Lease a pending operation. A job that is delivered twice gets None the second time."""
     pending = and_(_the(bank_id, operation_id), operations.c.status == "pending")
-    claiming = update(operations).where(pending).values(**_leased(), retry_at=None)
+    leased = {"status": "processing", "lease": new_id(), "lease_until": _after(LEASE_SECONDS)}
+    claiming = update(operations).where(pending).values(**leased, retry_at=None)
     return connection.execute(claiming.returning(operations)).first()
 
 
 def renew(connection: Connection, lease: Lease, **fields: Any) -> bool:
     """False if the lease is lost: the operation was cancelled, deleted or given to another run."""
-    return _change(connection, lease, lease_until=_after(LEASE_SECONDS), **fields)
+    values = {**lease.parameters, "term": timedelta(seconds=LEASE_SECONDS), **fields}
+    return connection.execute(_RENEW, values).rowcount > 0
 
 
 def complete(connection: Connection, lease: Lease) -> None:
-    _change(connection, lease, status="completed", lease=None, error=None, failures=0)
+    done = {"status": "completed", "lease": None, "error": None, "failures": 0}
+    connection.execute(_TOUCH, {**lease.parameters, **done})
 
 
 def hand_on(
@@ -148,10 +177,6 @@ def _change(connection: Connection, lease: Lease, /, **fields: Any) -> bool:
 def _set(connection: Connection, which: ColumnElement[bool], /, **fields: Any) -> bool:
     change = update(operations).where(which).values(**fields, updated_at=func.now())
     return connection.execute(change).rowcount > 0
-
-
-def _leased() -> dict[str, Any]:
-    return {"status": "processing", "lease": new_id(), "lease_until": _after(LEASE_SECONDS)}
 
 
 def _after(seconds: float) -> ColumnElement[Any]:

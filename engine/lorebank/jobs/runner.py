@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 TURN_SECONDS = 5.0  # after this long, a job makes way for those of other banks
 HUNG_SECONDS = 600.0  # without progress, on top of the LLM's own timeout
 _MAX_WAIT_SECONDS = 3600.0
+_SLICE_SECONDS = 15.0  # the longest that closing waits for a local model
 
 
 class Runner:
@@ -29,7 +30,7 @@ class Runner:
     def __init__(self, services: Services, plans: Plans) -> None:
         self.services = services
         self._plans = plans
-        self._runs: set[Run] = set()
+        self._runs: dict[Run, Lane] = {}  # with the lane of the step that each is at
         self._closed = threading.Event()
         self._keeper = in_background(self._keep_leases, "leases")
         atexit.register(self.close)
@@ -44,11 +45,11 @@ class Runner:
 
     def perform(self, run: Run, lanes: Collection[Lane], *, take_turns: bool = False) -> None:
         """Do the steps that lie in these lanes, and queue the rest. Failures go on the record."""
-        self._runs.add(run)
+        self._runs[run] = Lane.QUICK
         try:
             self._advance(run, lanes, time.monotonic() + TURN_SECONDS if take_turns else None)
         finally:
-            self._runs.discard(run)
+            del self._runs[run]
 
     def close(self) -> None:
         """Put unfinished runs back in the queue, with no failure counted."""
@@ -59,12 +60,16 @@ class Runner:
             run.stopped = True
             with suppress(UnavailableError), self.services.database.write() as connection:
                 ledger.hand_on(connection, run.lease, Lane.QUICK)
+        # A thread that is inside a local model as the process ends would abort it.
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while Lane.QUICK in list(self._runs.values()) and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def _advance(self, run: Run, lanes: Collection[Lane], turn_ends: float | None) -> None:
-        lane = Lane.QUICK
         try:
             for step in self._plans[run.kind]:
-                lane, more = step.lane, step.wanted(run)
+                lane = self._runs[run] = step.lane
+                more = step.wanted(run)
                 while more and lane in lanes:
                     more = step.work(run)
                     if turn_ends and time.monotonic() > turn_ends:
@@ -78,7 +83,7 @@ class Runner:
             self.services.embedder.forget()  # its cache may have seen text that is deleted
             log.info("operation.stopped: %s", run, extra=_event("operation.stopped", run))
         except Exception as error:  # noqa: BLE001 - logged, and kept on the operation
-            self._fail(run, lane, error)
+            self._fail(run, self._runs[run], error)
 
     def _fail(self, run: Run, lane: Lane, error: Exception) -> None:
         if run.stopped:

@@ -68,6 +68,8 @@ class Language:
             if may_hold_name(text[start:end])
         ]
         guesses: list[list[Guess]] = [[] for _ in texts]
+        if not sentences:
+            return guesses
         with self._lock, self._loaded().memory_zone():  # the vocabulary forgets the zone's words
             for document, (index, offset) in self._loaded().pipe(sentences, as_tuples=True):
                 guesses[index] += _guesses(document, offset)

@@ -45,7 +45,11 @@ class OnnxRunner:
         if len(inputs) == 1 and deadline is None:
             return self._run_one(inputs[0])[np.newaxis]
         timeout = None if deadline is None else deadline - time.monotonic()
-        return np.stack(list(self._pool.map(self._run_one, inputs, timeout=timeout)))
+        try:
+            rows = self._pool.map(self._run_one, inputs, timeout=timeout)
+        except RuntimeError:  # Python shuts every pool down as soon as the main thread ends
+            rows = map(self._run_one, inputs)
+        return np.stack(list(rows))
 
     def _run_one(self, one: Input) -> NDArray[np.float32]:
         tokens = self._tokenizer.encode(*((one,) if isinstance(one, str) else one))

@@ -32,6 +32,7 @@ def _near_aliases() -> Statement:
 
 
 _NEAR_ALIASES = _near_aliases()
+_SPELL = insert(aliases).on_conflict_do_nothing()
 _RETYPE = update(entities).where(entities.c.bank_id == BANK, entities.c.id == bindparam("entity"))
 
 
@@ -66,7 +67,8 @@ def resolve(
     if not keys:
         return {}
     values = {"bank": bank_id, "keys": list(set(keys.values()))}
-    directory = _Directory(connection.execute(_NEAR_ALIASES, values))
+    known = connection.execute(_NEAR_ALIASES, values).all()
+    directory = _Directory(known)
     resolved, new, retyped = {}, [], {}
     for name, key in keys.items():
         entity_id = directory.find(key, name)
@@ -82,11 +84,14 @@ def resolve(
     if retyped:
         changes = [{"bank": bank_id, "entity": key, "type": kind} for key, kind in retyped.items()]
         connection.execute(_RETYPE, changes)
+    listed = {(row.key, row.name) for row in known}
     spellings = [
         {"bank_id": bank_id, "key": keys[name], "name": name.text, "entity_id": entity_id}
         for name, entity_id in resolved.items()
+        if (keys[name], name.text) not in listed
     ]
-    connection.execute(insert(aliases).on_conflict_do_nothing(), spellings)
+    if spellings:
+        connection.execute(_SPELL, spellings)
     return resolved
 
 

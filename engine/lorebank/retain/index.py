@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 
 from sqlalchemy import Connection, bindparam, case, insert, update
 
 from lorebank.jobs.queue import Lane
 from lorebank.jobs.run import Run, Step
+from lorebank.jobs.threads import in_background
 from lorebank.retain.entities import resolve
 from lorebank.services import Services
 from lorebank.store import backlog, mentions, postings
@@ -26,6 +28,7 @@ BATCH = 64
 _QUALIFIER = re.compile(r"\s*\([^()]*\)$")  # as in "Mercury (planet)"
 _MARK = update(memories).where(memories.c.bank_id == BANK, memories.c.id == bindparam("memory"))
 
+_EMBED = insert(vectors)
 _SPACE = bindparam("space", type_=banks.c.embedder_id.type)
 _NOTE_SPACE = (
     update(banks)
@@ -63,7 +66,7 @@ def index(
     connection.execute(_NOTE_SPACE, {"bank": bank_id, "space": space.id})
     shared = {"bank_id": bank_id, "embedder_id": space.id}
     connection.execute(
-        insert(vectors), [{**shared, "memory_id": e.id, "embedding": e.vector} for e in entries]
+        _EMBED, [{**shared, "memory_id": e.id, "embedding": e.vector} for e in entries]
     )
     postings.post(connection, bank_id, found)
     _mention(connection, bank_id, entries, trust_types)
@@ -72,7 +75,8 @@ def index(
 def read_passages(services: Services, rows: Sequence[Record]) -> list[Entry]:
     """Run the embedder and spaCy over rows of `memories`. Hold no connection meanwhile."""
     texts = [row.text for row in rows]
-    embedded, named = services.embedder.embed_passages(texts), services.language.names(texts)
+    embedding = in_background(partial(services.embedder.embed_passages, texts), "embed")
+    named = services.language.names(texts)  # this holds the GIL, and the embedder does not
     return [
         Entry(
             row.id,
@@ -82,7 +86,7 @@ def read_passages(services: Services, rows: Sequence[Record]) -> list[Entry]:
             _subjects(row),
             event_period(row.text, local(row.said_at, row.utc_offset)),
         )
-        for row, vector, names in zip(rows, embedded, named, strict=True)
+        for row, vector, names in zip(rows, embedding.result(), named, strict=True)
     ]
 
 

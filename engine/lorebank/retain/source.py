@@ -15,7 +15,7 @@ from lorebank.store import backlog
 from lorebank.store.erase import erase
 from lorebank.store.ids import new_id
 from lorebank.store.relabel import LABELS, relabel
-from lorebank.store.sql import BANK
+from lorebank.store.sql import BANK, among
 from lorebank.store.tables import documents, memories
 
 _PLACE = ("ordinal", "lead", "trail", "thread", "position")
@@ -40,13 +40,6 @@ _STORED = (
 )
 _ADD = insert(memories)
 _MOVE = update(memories).where(memories.c.bank_id == BANK, memories.c.id == bindparam("passage"))
-_MOVE_FACTS = update(memories).where(
-    memories.c.bank_id == BANK,
-    memories.c.document_id == bindparam("document"),
-    memories.c.thread == bindparam("old_thread"),
-    memories.c.position == bindparam("old_position"),
-    memories.c.source_id == bindparam("passage"),
-)
 
 
 @dataclass
@@ -150,16 +143,27 @@ def _differ(old: RowMapping, new: Passage, names: Sequence[str]) -> bool:
 
 
 def _move(connection: Connection, bank_id: str, moved: list[tuple[RowMapping, Passage]]) -> None:
-    passages, facts = [], []
-    for old, new in moved:
-        which = {"bank": bank_id, "passage": old["id"]}
-        passages.append({**which, **{name: new[name] for name in _PLACE}})
-        was = {"old_thread": old["thread"], "old_position": old["position"]}
-        now = {"thread": new["thread"], "position": new["position"]}
-        facts.append({**which, **was, **now, "document": old["document_id"]})
-    if moved:
-        connection.execute(_MOVE, passages)
-        connection.execute(_MOVE_FACTS, facts)
+    if not moved:
+        return
+    places = [
+        {"bank": bank_id, "passage": old["id"], **{name: new[name] for name in _PLACE}}
+        for old, new in moved
+    ]
+    connection.execute(_MOVE, places)
+    _move_facts(connection, bank_id, {old["document_id"] for old, _ in moved})
+
+
+def _move_facts(connection: Connection, bank_id: str, document_ids: set[str]) -> None:
+    """A fact has its passage's place in the thread."""
+    passage = memories.alias()
+    its = (passage.c.bank_id == bank_id, passage.c.id == memories.c.source_id)
+    place = {n: select(passage.c[n]).where(*its).scalar_subquery() for n in ("thread", "position")}
+    facts = update(memories).where(
+        memories.c.bank_id == bank_id,
+        among(memories.c.document_id, document_ids),
+        memories.c.source_id.is_not(None),
+    )
+    connection.execute(facts.values(place))
 
 
 def _insert(connection: Connection, bank_id: str, operation_id: str, new: list[Passage]) -> None:

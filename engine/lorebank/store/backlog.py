@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import Connection, and_, bindparam, delete, select, true, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Connection, and_, any_, bindparam, delete, select, true, update
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from lorebank.store.sql import BANK, Record, Statement, among
-from lorebank.store.tables import backlog, memories
+from lorebank.store.tables import Id, backlog, memories
 
 INDEX = "index"
 EXTRACT = "extract"
@@ -32,6 +32,15 @@ def _waiting() -> Statement:
 
 
 _WAITING = _waiting()
+_CLAIM = (
+    delete(backlog)
+    .where(
+        backlog.c.bank_id == BANK,
+        backlog.c.step == bindparam("step"),
+        backlog.c.memory_id == any_(bindparam("ids", type_=ARRAY(Id))),
+    )
+    .returning(backlog.c.memory_id)
+)
 
 
 def add(
@@ -52,10 +61,7 @@ def waiting(
 
 def claim(connection: Connection, bank_id: str, step: str, ids: Iterable[str]) -> set[str]:
     """Those of `ids` that still wait. The rest were done by another run, or forgotten."""
-    taken = delete(backlog).where(
-        backlog.c.bank_id == bank_id, backlog.c.step == step, among(backlog.c.memory_id, ids)
-    )
-    return set(connection.scalars(taken.returning(backlog.c.memory_id)))
+    return set(connection.scalars(_CLAIM, {"bank": bank_id, "step": step, "ids": list(ids)}))
 
 
 def adopt(connection: Connection, bank_id: str, ids: Collection[str], operation_id: str) -> None:

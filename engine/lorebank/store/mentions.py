@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, insert, select, up
 from lorebank.store.sql import BANK, among
 from lorebank.store.tables import aliases, entities, mentions
 
+_ADD = insert(mentions)
 _COUNT = (
     update(entities)
     .where(entities.c.bank_id == BANK, entities.c.id == bindparam("entity"))
@@ -25,7 +26,7 @@ class Mention(NamedTuple):
 
 def add(connection: Connection, bank_id: str, found: Sequence[Mention]) -> None:
     if found:
-        connection.execute(insert(mentions), [{"bank_id": bank_id, **m._asdict()} for m in found])
+        connection.execute(_ADD, [{"bank_id": bank_id, **m._asdict()} for m in found])
         _count(connection, bank_id, Counter(mention.entity_id for mention in found))
 
 

@@ -69,13 +69,21 @@ def _tag_set(tags: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(tags)))
 
 
+def _as_string(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(clean_json(value), ensure_ascii=False, default=str)
+    except (TypeError, RecursionError):
+        raise ValueError("must have values that can be written as JSON") from None
+
+
 def _metadata(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
-    strings = {
-        key: entry if isinstance(entry, str) else json.dumps(entry, ensure_ascii=False, default=str)
-        for key, entry in clean_json(dict(value)).items()
-    }
+    if not all(isinstance(key, str) for key in value):
+        raise ValueError("must have strings for keys")
+    strings = {clean(key): clean(_as_string(entry)) for key, entry in value.items()}
     if len(json.dumps(strings, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
         raise ValueError(f"must be at most {MAX_METADATA_BYTES} bytes as JSON")
     return strings
