@@ -30,9 +30,10 @@ class _Sentence(NamedTuple):
 
 
 def quote(embedder: Embedder, request: ReflectRequest, evidence: Evidence) -> ReflectResult:
-    best = max((hit.score for hit in evidence.hits), default=0)
+    stating = [hit for hit in evidence.hits if _statements(hit)]
+    best = max((hit.score for hit in stating), default=0)
     known, floor = best > _ANSWERS, max(RELATED, best / 2)
-    hits = [hit for hit in evidence.hits if hit.score >= floor][: evidence.reach.sentences]
+    hits = [hit for hit in stating if hit.score >= floor][: evidence.reach.sentences]
     ranked = _ranked(embedder, shorten(request.query, _QUERY_TOKENS), hits)
     room = request.max_tokens - (0 if known else estimate_tokens(_NEAREST))
     chosen = list(islice(_fitting(ranked, room), evidence.reach.sentences))

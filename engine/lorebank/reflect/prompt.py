@@ -77,14 +77,21 @@ def user_prompt(request: ReflectRequest, now: datetime, entries: Sequence[Entry]
 
 def fitted(summaries: Sequence[Summary], memories: Sequence[Memory], room: int) -> list[Entry]:
     """The best that fit in `room` tokens: mental models first, then observations, then the rest."""
+    offered: list[Entry] = [*summaries, *memories]
     kept: list[Entry] = []
     left = room
-    for entry in [*summaries, *memories]:
+    for entry in offered:
         cost = estimate_tokens(as_json({"n": 10, **described(entry, room)}))
         if cost <= left or not kept:
             kept.append(entry)
             left -= cost
-    return sorted(kept, key=lambda e: isinstance(e, Memory) and 1 + (e.origin != "consolidated"))
+    return sorted(kept, key=_precedence)
+
+
+def _precedence(entry: Entry) -> int:
+    if isinstance(entry, Summary):
+        return 0
+    return 1 if entry.origin == "consolidated" else 2
 
 
 def described(entry: Entry, room: int) -> dict[str, str]:

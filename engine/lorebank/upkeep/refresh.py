@@ -1,4 +1,4 @@
-"""The operation that makes a mental model's answer: one recall, and at most one LLM call."""
+"""The operation that makes a mental model's answer: one recall, and one round of the LLM."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -42,7 +42,8 @@ def under_way(connection: Connection, bank_id: str, model_id: str, status: str) 
         operations.c.status == status,
         operations.c.params.contains({"mental_model_id": model_id}),
     )
-    return connection.scalar(found.limit(1).with_for_update())
+    operation_id: str | None = connection.scalar(found.limit(1).with_for_update())
+    return operation_id
 
 
 @dataclass(frozen=True)

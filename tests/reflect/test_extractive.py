@@ -1,0 +1,68 @@
+"""Reflect with no LLM quotes the bank."""
+
+import pytest
+
+from lorebank.errors import InvalidInputError
+from lorebank.text.tokens import estimate_tokens
+
+LOG = "The gulls were loud. The ferry leaves from pier nine at noon. Someone left a scarf."
+FERRY = "When does the ferry leave?"
+
+
+def test_the_best_sentence_is_quoted_with_its_citation(memory, bank):
+    memory.retain(bank, [LOG, "Lentils soak overnight."])
+    result = memory.reflect(bank, FERRY)
+    assert result.text == "The ferry leaves from pier nine at noon. [1]"
+    assert (result.known, result.mode, result.usage.calls) == (True, "extractive", 0)
+    assert [each.text for each in result.based_on.memories] == [LOG]
+    assert "no LLM" in result.notes[0]
+
+
+@pytest.mark.parametrize("others", ["", "The ferry is red. ", "It rained. "])
+def test_a_term_that_half_or_all_of_a_tiny_set_holds_still_counts(memory, bank, others):
+    memory.retain(bank, others + "The ferry leaves at noon.")
+    assert memory.reflect(bank, FERRY).text == "The ferry leaves at noon. [1]"
+
+
+def test_a_hit_that_shares_no_word_with_the_question_is_quoted_by_meaning(memory, bank):
+    memory.retain(bank, "Lunch was late. My physician prescribed antibiotics.")
+    result = memory.reflect(bank, "What medicine did the doctor give?")
+    assert result.text.endswith("My physician prescribed antibiotics. [1]")
+    assert "Lunch" not in result.text
+
+
+def test_an_unrelated_question_is_not_answered(memory, bank):
+    memory.retain(bank, LOG)
+    result = memory.reflect(bank, "Who composed the Goldberg Variations?")
+    assert (result.text, result.known) == ("The bank does not know.", False)
+    assert result.based_on.memories == []
+
+
+def test_a_question_in_the_bank_is_no_answer(memory, bank):
+    memory.retain(bank, FERRY)
+    assert not memory.reflect(bank, FERRY).known
+
+
+def test_a_quotation_keeps_its_speaker(memory, bank):
+    memory.retain(bank, "Ilse: Good morning. I keep bees on the roof.")
+    assert memory.reflect(bank, "Who keeps bees?").text == "Ilse: I keep bees on the roof. [1]"
+
+
+def test_the_quotations_keep_to_max_tokens_and_to_the_scope(memory, bank):
+    memory.retain(bank, [f"The ferry to island {n} leaves at noon." for n in range(9)], tags=["a"])
+    memory.retain(bank, "The ferry leaves at MARMOT time.", tags=["b"])
+    result = memory.reflect(bank, FERRY, tags=["a"], max_tokens=40)
+    assert 20 < estimate_tokens(result.text) <= 40
+    assert len(result.based_on.memories) == len(result.text.split("\n"))
+    assert "MARMOT" not in result.model_dump_json()
+
+
+@pytest.mark.parametrize("query", ["ferry\0 leaves \ud83e", "the ferry leaves " * 3000])
+def test_an_awkward_question_is_answered(memory, bank, query):
+    memory.retain(bank, LOG)
+    assert "pier nine" in memory.reflect(bank, query).text
+
+
+def test_a_response_schema_needs_an_llm(memory, bank):
+    with pytest.raises(InvalidInputError, match="response_schema needs an LLM"):
+        memory.reflect(bank, FERRY, response_schema={"type": "object"})

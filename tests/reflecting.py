@@ -1,0 +1,43 @@
+"""Replies for the scripted LLM when it reflects."""
+
+import json
+
+
+def prompts(llm):
+    """Reflect's requests, without those of other work."""
+    names = ("Reflection", "Answer", "StructuredOutput")
+    return [request for request in llm.requests if request.name in names]
+
+
+def shown(request):
+    """The numbered memories of a prompt."""
+    return [json.loads(line) for line in request.user.split("\n") if line.startswith("{")]
+
+
+def number_of(request, words):
+    return next((line["n"] for line in shown(request) if words in line["text"]), 0)
+
+
+def answering(answer, *cited, **more):
+    """Answer, and cite the first memory that holds each of these phrases."""
+    return lambda request: {
+        "answer": answer,
+        "sources": [number_of(request, words) for words in cited],
+        "known": True,
+        **more,
+    }
+
+
+def repeating(request):
+    """Answer with all that the prompt shows."""
+    lines = shown(request)
+    answer = " ".join(sorted(line["text"] for line in lines))
+    return {"answer": answer, "sources": [line["n"] for line in lines], "known": True}
+
+
+def asking(**more):
+    return {"answer": "", "sources": [], "known": False, **more}
+
+
+def ignorant(request):
+    return asking()
