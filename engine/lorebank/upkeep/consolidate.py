@@ -1,0 +1,136 @@
+"""Consolidate the facts that wait for it, with the facts related to them, into observations."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select
+
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import Run, Step
+from lorebank.models.llm import TooLongError
+from lorebank.store import backlog, banks, grounds, tables
+from lorebank.store.sql import Record, Statement
+from lorebank.store.tables import memories
+from lorebank.store.vectors import Space
+from lorebank.upkeep import observations
+from lorebank.upkeep.beliefs import (
+    INSTRUCTIONS,
+    Belief,
+    Observations,
+    believed,
+    labels,
+    user_prompt,
+)
+from lorebank.upkeep.neighbours import neighbours
+from lorebank.upkeep.timeline import in_order
+
+KIND = "consolidate"
+MOST_SHOWN = 32  # facts in one call
+_WAITING = 64
+_RELATED_A_FACT = 4
+_RELATED = 0.8  # the similarity from which two facts may belong together
+_RELATED_WITH_ENTITY = 0.5
+
+
+def _consolidate_waiting(run: Run) -> bool:
+    with run.write() as connection:
+        _reopen_lapsed(connection, run.bank_id)
+    with run.services.database.read() as connection:
+        waiting = connection.execute(_in_backlog(run.bank_id, grounds.OBSERVE).limit(_WAITING))
+        rows = waiting.all()
+        if not rows:
+            return False
+        taken, shown = [row.id for row in rows], list[Record]()
+        if banks.config_of(connection, run.bank_id).enable_observations:
+            room = MOST_SHOWN >> max(run.failures - 1, 0)
+            taken, shown = _batch(connection, run.services.space, rows, max(room, 2))
+    _write(run, taken, shown, _ask(run, shown, taken))
+    return True
+
+
+CONSOLIDATE = Step(Lane.LLM, _consolidate_waiting)
+
+
+def _in_backlog(bank_id: str, step: str) -> Statement:
+    """Only one consolidation runs in a bank, so all such work is its own, whoever queued it."""
+    work = tables.backlog.c
+    waiting = select(memories).where(
+        work.bank_id == bank_id,
+        work.step == step,
+        memories.c.bank_id == bank_id,
+        memories.c.id == work.memory_id,
+    )
+    return waiting.order_by(work.memory_id)
+
+
+def _reopen_lapsed(connection: Connection, bank_id: str) -> None:
+    expired = _in_backlog(bank_id, grounds.LAPSE).where(memories.c.expires_at <= func.now())
+    ids = [row.id for row in connection.execute(expired)]
+    grounds.observe_again(
+        connection, bank_id, backlog.claim(connection, bank_id, grounds.LAPSE, ids)
+    )
+
+
+def _batch(
+    connection: Connection, space: Space, waiting: Sequence[Record], room: int
+) -> tuple[list[str], list[Record]]:
+    """The waiting facts that one call settles, all of the same tags, and the facts to show it."""
+    first = waiting[0]
+    scope = [row.id for row in waiting if row.tags == first.tags]
+    facts = observations.usable(connection, first.bank_id, scope)
+    taken: list[str] = []
+    shown: dict[str, Record] = {}
+    for fact_id in scope:
+        group = _group(connection, space, facts[fact_id])[:room] if fact_id in facts else []
+        if len(shown.keys() | {row.id for row in group}) > room:
+            break
+        taken.append(fact_id)
+        shown.update({row.id: row for row in group})
+    return taken, in_order(shown.values())
+
+
+def _group(connection: Connection, space: Space, fact: Record) -> list[Record]:
+    """The fact, its nearest few, and the other facts of their observations; or none, if alone."""
+    near = [
+        row.id
+        for row, similarity, shares_entity in neighbours(connection, space, fact)
+        if row.text_hash != fact.text_hash
+        and similarity >= (_RELATED_WITH_ENTITY if shares_entity else _RELATED)
+    ]
+    holding = observations.usable(connection, fact.bank_id, near)
+    ids = [fact.id, *[key for key in near if key in holding][:_RELATED_A_FACT]]
+    known = observations.unrevised(connection, fact.bank_id, ids)
+    ids = list(dict.fromkeys([*ids, *(key for facts in known.values() for key in sorted(facts))]))
+    rows = grounds.rows(connection, fact.bank_id, ids)
+    return [rows[key] for key in ids if key in rows] if len(rows) > 1 else []
+
+
+def _ask(run: Run, shown: Sequence[Record], new: Sequence[str]) -> list[Belief]:
+    """An answer that was cut off is never used: the work is halved instead."""
+    if len(shown) < 2:
+        return []
+    try:
+        reply = run.ask(KIND, INSTRUCTIONS, user_prompt(shown), Observations)
+    except TooLongError:
+        if len(shown) < 4:
+            raise
+        half = len(shown) // 2
+        return [*_ask(run, shown[:half], new), *_ask(run, shown[half:], new)]
+    return believed(shown, reply, new)
+
+
+def _write(run: Run, taken: list[str], shown: Sequence[Record], beliefs: list[Belief]) -> None:
+    """If a fact that the LLM read has meanwhile gone or changed, nothing that it wrote is kept."""
+    embedder = run.services.embedder
+    vectors = embedder.embed_passages([belief.text for belief in beliefs])
+    written = False
+    try:
+        with run.write() as connection:
+            now = observations.usable(connection, run.bank_id, [row.id for row in shown])
+            if all(row.id in now and labels([now[row.id]]) == labels([row]) for row in shown):
+                backlog.claim(connection, run.bank_id, grounds.OBSERVE, taken)
+                for belief, vector in zip(beliefs, vectors, strict=True):
+                    observations.write(connection, run.services.space, belief, vector)
+                written = True
+    finally:
+        if not written:
+            embedder.forget()  # its cache has just seen text that may be deleted

@@ -1,0 +1,134 @@
+"""Supersede a memory by what the caller says that it should be. No LLM is needed."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, insert
+
+from lorebank.errors import ConflictError, InvalidInputError
+from lorebank.retain.index import Entry, index
+from lorebank.retain.later import extract_later
+from lorebank.retain.passages import text_columns
+from lorebank.services import Services
+from lorebank.store import backlog, banks, chains, grounds
+from lorebank.store.chains import Link
+from lorebank.store.ids import new_id
+from lorebank.store.reading import local
+from lorebank.store.sql import Record
+from lorebank.store.tables import memories
+from lorebank.text.dates import Period, event_period
+from lorebank.text.names import Name
+from lorebank.text.terms import terms
+from lorebank.types.change import Correction
+from lorebank.types.memory import Memory
+from lorebank.upkeep import history, observations, repeats
+from lorebank.upkeep.timeline import in_order
+
+_NOT_INHERITED = ("ordinal", "lead", "trail", "source_id", "length", "stored_at")
+
+
+def correct(services: Services, bank_id: str, memory_id: str, correction: Correction) -> Memory:
+    with services.database.read() as connection:
+        old = _correctable(connection, bank_id, memory_id, correction)
+        (before,) = history.read(connection, bank_id, [old.id])
+    entry = _entry(services, before, correction)
+    with services.database.write() as connection:
+        banks.lock(connection, bank_id)
+        old = _correctable(connection, bank_id, memory_id, correction)
+        adding = insert(memories).values(_row(old, entry.id, correction))
+        new = connection.execute(adding.returning(memories)).one()
+        index(connection, bank_id, services.space, [entry])
+        ended = _ground(connection, services, old, new)
+        chains.supersede(connection, bank_id, [Link(key, new.id, new.said_at) for key in ended])
+        return history.read(connection, bank_id, [new.id])[0]
+
+
+def _correctable(
+    connection: Connection, bank_id: str, memory_id: str, correction: Correction
+) -> Record:
+    old = history.original(connection, bank_id, memory_id)
+    if later := {link.new_id for link in chains.onward(connection, bank_id, [old.id])}:
+        latest = max(chains.current(connection, bank_id, later) or later)
+        raise ConflictError(f"this memory is superseded; correct the current one, {latest}")
+    if correction.mentioned_at and correction.mentioned_at < old.said_at:
+        raise InvalidInputError(
+            f"mentioned_at must not be before the memory's own, {old.said_at.isoformat()}"
+        )
+    if correction.fact_type not in (None, old.type) and old.origin != "extracted":
+        raise InvalidInputError("fact_type: only an extracted fact's type can be changed")
+    return old
+
+
+def _entry(services: Services, old: Memory, correction: Correction) -> Entry:
+    text, said = correction.text, set(terms(correction.text))
+    if correction.entities is None:
+        kept = [Name(name, "other") for name in old.entities if set(terms(name)) <= said]
+        names = [*kept, *services.language.names([text])[0]]
+    else:
+        names = [Name(name, "other") for name in correction.entities]
+    speakers = [Name(old.speaker, "person")] if old.speaker else []
+    (vector,) = services.embedder.embed_passages([text])
+    return Entry(new_id(), text, vector, names, speakers, _period(old, correction))
+
+
+def _period(old: Memory, correction: Correction) -> Period | None:
+    start, end = correction.occurred_start, correction.occurred_end
+    if moment := start or end:
+        return Period(start or moment, end or moment)
+    if stated := event_period(correction.text, correction.mentioned_at or old.mentioned_at):
+        return stated
+    if old.occurred_start and old.occurred_end and not correction.mentioned_at:
+        return Period(old.occurred_start, old.occurred_end)
+    return None
+
+
+def _row(old: Record, correction_id: str, correction: Correction) -> dict[str, Any]:
+    """A correction has no place in the document's text, which stays as it was written."""
+    said_at: datetime = correction.mentioned_at or local(old.said_at, old.utc_offset)
+    given = {name: old.given[name] for name in ("extract", "importance") if name in old.given}
+    return {
+        **{name: value for name, value in old._asdict().items() if name not in _NOT_INHERITED},
+        **text_columns(correction.text),
+        "id": correction_id,
+        "type": correction.fact_type or old.type,
+        "context": old.context if correction.context is None else correction.context,
+        "given": {**given, "correction": True},
+        "said_at": said_at,
+        "utc_offset": int((said_at.utcoffset() or timedelta()).total_seconds()),
+    }
+
+
+def _ground(connection: Connection, services: Services, old: Record, new: Record) -> list[str]:
+    """Give the correction its evidence and its further work. Returns the memories that it ends."""
+    bank_id = old.bank_id
+    if old.origin == "consolidated":
+        facts = grounds.sources(connection, bank_id, [old.id], grounds.FACT)[old.id]
+        observations.rest_on(connection, new, facts)
+        return [old.id]
+    corrected = grounds.sources(connection, bank_id, [old.id], grounds.CORRECTED)[old.id]
+    passages = corrected or [old.source_id or old.id]
+    grounds.add(connection, bank_id, new.id, grounds.CORRECTED, passages)
+    if old.origin == "extracted":
+        if services.llm:
+            grounds.queue(connection, bank_id, grounds.OBSERVE, [new.id])
+        return [old.id]
+    backlog.claim(connection, bank_id, backlog.EXTRACT, [old.id])
+    if new.given.get("extract", True):
+        backlog.add(connection, bank_id, backlog.EXTRACT, [new.id], None)
+        extract_later(connection, services, bank_id, [new.id])
+    return [old.id, *_facts_of(connection, old)]
+
+
+def _facts_of(connection: Connection, passage: Record) -> list[str]:
+    """What other passages have repeated of them is split off, and still holds on their word."""
+    bank_id = passage.bank_id
+    quoting = grounds.resting_on(connection, bank_id, [passage.id], grounds.QUOTE)
+    own = [
+        f for f in grounds.rows(connection, bank_id, quoting).values() if f.source_id == passage.id
+    ]
+    for fact in own:
+        if others := in_order(repeats.repeating(connection, fact)):
+            repeats.split(connection, fact, others)
+    amended = grounds.resting_on(connection, bank_id, [passage.id], grounds.CORRECTED)
+    fixes = grounds.rows(connection, bank_id, chains.current(connection, bank_id, amended))
+    return [row.id for row in (*own, *fixes.values()) if row.origin == "extracted"]

@@ -1,0 +1,138 @@
+"""The few facts of the same tags that a fact could be compared with, however large the bank."""
+
+from datetime import datetime
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    and_,
+    bindparam,
+    func,
+    select,
+    true,
+)
+
+from lorebank.store.database import tune
+from lorebank.store.sql import BANK, Record, Statement, rows_of
+from lorebank.store.tables import Id, banks, entities, memories, mentions, vectors
+from lorebank.store.vectors import Space, as_literal
+
+_NEAREST = 16
+_RAREST_ENTITIES = 3
+_LATEST_MENTIONS = 8
+_MENTIONS_SCANNED = 400
+_EXACT_ROWS = 2000  # in a larger bank, the vector index is used
+
+_FACT: Any = bindparam("fact")
+
+
+class Neighbour(NamedTuple):
+    row: Record
+    similarity: float
+    """About 0 if unrelated, and 1 or more if it is on the same matter."""
+    shares_entity: bool
+
+
+def neighbours(connection: Connection, space: Space, fact: Record) -> list[Neighbour]:
+    """The nearest by vector and the latest about its entities, superseded or not, nearest first."""
+    values = {"bank": fact.bank_id, "fact": fact.id, "tags": fact.tags}
+    own = select(vectors.c.embedding).where(space.holds(vectors), vectors.c.memory_id == _FACT)
+    if (vector := connection.scalar(own, values)) is None:
+        return [Neighbour(row, 1, True) for row in connection.execute(_unembedded(), values)]
+    values["vector"] = as_literal(np.asarray(vector, np.float32))
+    size = connection.scalar(select(banks.c.memory_count).where(banks.c.bank_id == BANK), values)
+    near = _nearest(connection, space, values, by_index=space.indexed and (size or 0) > _EXACT_ROWS)
+    named = set(connection.scalars(_naming(), values))
+    rows = connection.execute(_measured(space), {**values, "ids": list({*near, *named})})
+    return [Neighbour(row, space.similarity(-row.distance), row.id in named) for row in rows]
+
+
+def twins(connection: Connection, fact: Record, around: datetime, limit: int) -> list[Record]:
+    """The facts with its text and tags, itself included, that were said closest to a time."""
+    equal = select(memories).where(
+        memories.c.bank_id == fact.bank_id,
+        memories.c.text_hash == fact.text_hash,
+        memories.c.tags == fact.tags,
+        memories.c.origin == "extracted",
+        memories.c.speaker.is_not_distinct_from(fact.speaker),
+    )
+    gap = func.abs(func.extract("epoch", memories.c.said_at - around))
+    return list(connection.execute(equal.order_by(gap, memories.c.id).limit(limit)))
+
+
+def _nearest(
+    connection: Connection, space: Space, values: dict[str, Any], *, by_index: bool
+) -> list[str]:
+    """All banks share the index, so it may give up early; a scan then finds the rest."""
+    if by_index:
+        tune(connection, enable_sort="off", **{"hnsw.iterative_scan": "relaxed_order"})
+        found = list(connection.scalars(_by_vector(space, True), values))
+        tune(connection, enable_sort="on")
+        if len(found) == _NEAREST:
+            return found
+    return list(connection.scalars(_by_vector(space, False), values))
+
+
+def _comparable(memory: FromClause) -> ColumnElement[bool]:
+    row = memory.c
+    same_tags = row.tags == bindparam("tags")
+    return and_(row.bank_id == BANK, row.origin == "extracted", same_tags, row.id != _FACT)
+
+
+def _admit(memory_id: ColumnElement[str]) -> FromClause:
+    memory = memories.alias()
+    found = select(memory.c.id).where(memory.c.id == memory_id, _comparable(memory))
+    return found.correlate_except(memory).limit(1).lateral()
+
+
+@cache
+def _by_vector(space: Space, by_index: bool) -> Statement:
+    distance = space.distance(vectors, by_index=by_index).label("distance")
+    ranked = select(vectors.c.memory_id, distance).where(space.holds(vectors)).order_by(distance)
+    near = ranked.offset(0).subquery()
+    admitted = near.join(_admit(near.c.memory_id), true())
+    return select(near.c.memory_id).select_from(admitted).order_by(near.c.distance).limit(_NEAREST)
+
+
+@cache
+def _naming() -> Statement:
+    its = select(entities.c.id).where(
+        mentions.c.bank_id == BANK,
+        mentions.c.memory_id == _FACT,
+        entities.c.bank_id == BANK,
+        entities.c.id == mentions.c.entity_id,
+    )
+    rare = its.order_by(entities.c.mention_count).limit(_RAREST_ENTITIES).subquery()
+    other = mentions.alias()
+    theirs = select(other.c.memory_id).where(
+        other.c.bank_id == BANK, other.c.entity_id == rare.c.id
+    )
+    newest = theirs.order_by(other.c.is_subject.desc(), other.c.memory_id.desc())
+    scanned = newest.correlate(rare).limit(_MENTIONS_SCANNED).lateral()
+    admitted = scanned.join(_admit(scanned.c.memory_id), true())
+    latest = select(scanned.c.memory_id).select_from(admitted).limit(_LATEST_MENTIONS).lateral()
+    return select(latest.c.memory_id).select_from(rare.join(latest, true()))
+
+
+@cache
+def _measured(space: Space) -> Statement:
+    wanted = rows_of(id=Id)
+    distance = space.distance(vectors).label("distance")
+    one = select(memories, distance).where(
+        memories.c.bank_id == BANK,
+        memories.c.id == wanted.c.id,
+        space.holds(vectors),
+        vectors.c.memory_id == wanted.c.id,
+    )
+    found = one.limit(1).lateral()
+    return select(found).select_from(wanted.join(found, true())).order_by(found.c.distance)
+
+
+@cache
+def _unembedded() -> Statement:
+    """While a bank moves to another embedder, a fact may have only its entities to go by."""
+    return select(memories).where(memories.c.bank_id == BANK, memories.c.id.in_(_naming()))
