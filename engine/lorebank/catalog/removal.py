@@ -13,7 +13,7 @@ from lorebank.store.tables import banks, documents, entities, memories, metadata
 from lorebank.types.pages import Deletion
 
 # The tables that hold nothing of a bank's memories.
-_SETTINGS = ("banks", "directives", "llm_usage")
+_SETTINGS = ("banks", "directives", "mental_models", "llm_usage")
 
 _JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
 
