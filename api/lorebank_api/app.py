@@ -7,7 +7,16 @@ from fastapi import FastAPI
 from lorebank import Lorebank
 from lorebank_api.calls import Threads
 from lorebank_api.errors import DOCUMENTED, handle_errors
-from lorebank_api.routes import banks, documents, entities, memories, operations, server
+from lorebank_api.routes import (
+    banks,
+    directives,
+    documents,
+    entities,
+    memories,
+    mental_models,
+    operations,
+    server,
+)
 from lorebank_api.urls import CheckedURLs
 
 ROUTERS = (
@@ -15,6 +24,8 @@ ROUTERS = (
     banks.router,
     documents.router,
     entities.router,
+    mental_models.router,
+    directives.router,
     operations.router,
     server.router,
 )

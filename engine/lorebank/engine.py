@@ -7,10 +7,12 @@ from types import TracebackType
 from typing import Any, Self
 
 from lorebank.catalog.banks import Banks
+from lorebank.catalog.directives import Directives
 from lorebank.catalog.documents import Documents
 from lorebank.catalog.entities import Entities
 from lorebank.catalog.health import health_of
 from lorebank.catalog.memories import Memories
+from lorebank.catalog.mental_models import MentalModels
 from lorebank.catalog.operations import Operations
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
@@ -52,6 +54,8 @@ class Lorebank:
         self.documents = Documents(self._services)
         self.entities = Entities(self._services)
         self.operations = Operations(self._services)
+        self.mental_models = MentalModels(self._services)
+        self.directives = Directives(self._services)
 
     def retain(
         self, bank_id: str, content: Content | Sequence[Content] | RetainRequest, **options: Any

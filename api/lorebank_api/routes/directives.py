@@ -4,8 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
-from lorebank.types.pages import Page
+from lorebank import types
 from lorebank_api.calls import Engine
 from lorebank_api.urls import BANK
 
@@ -15,26 +14,26 @@ ONE = "/{directive_id}"
 
 
 @router.post("", summary="Add a directive")
-def create_directive(bank_id: str, new: NewDirective, memory: Engine) -> Directive:
+def create_directive(bank_id: str, new: types.NewDirective, memory: Engine) -> types.Directive:
     return memory.directives.create(bank_id, **dict(new))
 
 
 @router.get("", summary="List directives")
 def list_directives(
-    bank_id: str, listing: Annotated[DirectiveListing, Query()], memory: Engine
-) -> Page[Directive]:
+    bank_id: str, listing: Annotated[types.DirectiveListing, Query()], memory: Engine
+) -> types.Page[types.Directive]:
     return memory.directives.list(bank_id, **dict(listing))
 
 
 @router.get(ONE, summary="Get a directive")
-def get_directive(bank_id: str, directive_id: str, memory: Engine) -> Directive:
+def get_directive(bank_id: str, directive_id: str, memory: Engine) -> types.Directive:
     return memory.directives.get(bank_id, directive_id)
 
 
 @router.patch(ONE, summary="Change a directive")
 def update_directive(
-    bank_id: str, directive_id: str, change: DirectiveChange, memory: Engine
-) -> Directive:
+    bank_id: str, directive_id: str, change: types.DirectiveChange, memory: Engine
+) -> types.Directive:
     return memory.directives.update(bank_id, directive_id, **dict(change))
 
 

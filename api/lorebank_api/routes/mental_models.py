@@ -4,15 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from lorebank.types.mental_models import (
-    MentalModel,
-    MentalModelChange,
-    MentalModelListing,
-    MentalModelVersion,
-    NewMentalModel,
-    Refreshing,
-)
-from lorebank.types.pages import Page
+from lorebank import types
 from lorebank_api.calls import Engine
 from lorebank_api.urls import BANK
 
@@ -22,36 +14,40 @@ ONE = "/{model_id}"
 
 
 @router.post("", summary="Save a question, and queue its answer")
-def create_mental_model(bank_id: str, new: NewMentalModel, memory: Engine) -> Refreshing:
+def create_mental_model(
+    bank_id: str, new: types.NewMentalModel, memory: Engine
+) -> types.Refreshing:
     return memory.mental_models.create(bank_id, **dict(new))
 
 
 @router.get("", summary="List mental models")
 def list_mental_models(
-    bank_id: str, listing: Annotated[MentalModelListing, Query()], memory: Engine
-) -> Page[MentalModel]:
+    bank_id: str, listing: Annotated[types.MentalModelListing, Query()], memory: Engine
+) -> types.Page[types.MentalModel]:
     return memory.mental_models.list(bank_id, **dict(listing))
 
 
 @router.get(ONE, summary="Read a mental model, with no LLM call")
-def get_mental_model(bank_id: str, model_id: str, memory: Engine) -> MentalModel:
+def get_mental_model(bank_id: str, model_id: str, memory: Engine) -> types.MentalModel:
     return memory.mental_models.get(bank_id, model_id)
 
 
 @router.get(ONE + "/history", summary="List a mental model's answers, newest first")
-def mental_model_history(bank_id: str, model_id: str, memory: Engine) -> list[MentalModelVersion]:
+def mental_model_history(
+    bank_id: str, model_id: str, memory: Engine
+) -> list[types.MentalModelVersion]:
     return list(memory.mental_models.history(bank_id, model_id))
 
 
 @router.post(ONE + "/refresh", summary="Queue a refresh of a mental model")
-def refresh_mental_model(bank_id: str, model_id: str, memory: Engine) -> Refreshing:
+def refresh_mental_model(bank_id: str, model_id: str, memory: Engine) -> types.Refreshing:
     return memory.mental_models.refresh(bank_id, model_id)
 
 
 @router.patch(ONE, summary="Change a mental model")
 def update_mental_model(
-    bank_id: str, model_id: str, change: MentalModelChange, memory: Engine
-) -> MentalModel:
+    bank_id: str, model_id: str, change: types.MentalModelChange, memory: Engine
+) -> types.MentalModel:
     return memory.mental_models.update(bank_id, model_id, **dict(change))
 
 

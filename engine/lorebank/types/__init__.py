@@ -22,8 +22,18 @@ from lorebank.types.catalog import (
     Retagging,
 )
 from lorebank.types.config import BankConfig
+from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
 from lorebank.types.filters import Filter
 from lorebank.types.memory import Memory, TokenUsage
+from lorebank.types.mental_models import (
+    MentalModel,
+    MentalModelChange,
+    MentalModelListing,
+    MentalModelVersion,
+    NewMentalModel,
+    Refreshing,
+    Trigger,
+)
 from lorebank.types.operations import Operation, OperationListing, OperationPage
 from lorebank.types.pages import Deletion, Listing, Page, Tagged, TaggedListing
 from lorebank.types.recall import Hit, RecallRequest, RecallResult
@@ -39,6 +49,9 @@ __all__ = [
     "BankUpdate",
     "Clearing",
     "Deletion",
+    "Directive",
+    "DirectiveChange",
+    "DirectiveListing",
     "Disposition",
     "Document",
     "DocumentDeletion",
@@ -53,6 +66,12 @@ __all__ = [
     "Memory",
     "MemoryDetail",
     "MemoryListing",
+    "MentalModel",
+    "MentalModelChange",
+    "MentalModelListing",
+    "MentalModelVersion",
+    "NewDirective",
+    "NewMentalModel",
     "Operation",
     "OperationListing",
     "OperationPage",
@@ -61,6 +80,7 @@ __all__ = [
     "RecallResult",
     "ReflectRequest",
     "ReflectResult",
+    "Refreshing",
     "Retagging",
     "RetainRequest",
     "RetainResult",
@@ -68,4 +88,5 @@ __all__ = [
     "Tagged",
     "TaggedListing",
     "TokenUsage",
+    "Trigger",
 ]
