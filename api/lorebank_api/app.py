@@ -12,9 +12,12 @@ from lorebank_api.routes import (
     directives,
     documents,
     entities,
+    forgetting,
     memories,
     mental_models,
+    moving,
     operations,
+    repairs,
     server,
 )
 from lorebank_api.urls import CheckedURLs
@@ -26,6 +29,9 @@ ROUTERS = (
     entities.router,
     mental_models.router,
     directives.router,
+    repairs.router,
+    forgetting.router,
+    moving.router,
     operations.router,
     server.router,
 )

@@ -2,7 +2,7 @@
 
 import typer
 
-from lorebank_api.commands import banks, demo, extract, recall, retain, serve
+from lorebank_api.commands import banks, compact, demo, extract, moving, recall, retain, serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve.serve)
@@ -11,6 +11,10 @@ app.command()(retain.retain)
 app.command()(recall.recall)
 app.command()(recall.reflect)
 app.command()(extract.extract)
+app.command()(moving.export)
+app.command("import")(moving.import_)
+app.command()(moving.reembed)
+app.command()(compact.compact)
 app.add_typer(banks.app, name="banks")
 
 

@@ -1,19 +1,20 @@
 """`Lorebank`: the whole engine, in process."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from lorebank.catalog.banks import Banks
 from lorebank.catalog.directives import Directives
 from lorebank.catalog.documents import Documents
-from lorebank.catalog.entities import Entities
 from lorebank.catalog.health import health_of
 from lorebank.catalog.memories import Memories
 from lorebank.catalog.mental_models import MentalModels
 from lorebank.catalog.operations import Operations
+from lorebank.catalog.repairs import RepairableEntities
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
 from lorebank.plans import CHORES, PLANS
@@ -25,9 +26,17 @@ from lorebank.services import open_services
 from lorebank.settings import Settings, read_settings
 from lorebank.types.banks import Health
 from lorebank.types.fields import parse, parse_bank_id, request_from
+from lorebank.types.forget import Compacted, EvictRequest, ForgetRequest, Forgotten
+from lorebank.types.moving import Moved, Reembedding
 from lorebank.types.recall import RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.retain import Item, RetainRequest, RetainResult
+from lorebank.upkeep.compact import compact
+from lorebank.upkeep.evict import evict
+from lorebank.upkeep.exporting import export_bank, export_to_path
+from lorebank.upkeep.forget import forget
+from lorebank.upkeep.importing import import_bank
+from lorebank.upkeep.reembed import reembed, reembed_later
 
 Content = str | Item | Mapping[str, Any]
 
@@ -52,7 +61,7 @@ class Lorebank:
         self.banks = Banks(self._services)
         self.memories = Memories(self._services)
         self.documents = Documents(self._services)
-        self.entities = Entities(self._services)
+        self.entities = RepairableEntities(self._services)
         self.operations = Operations(self._services)
         self.mental_models = MentalModels(self._services)
         self.directives = Directives(self._services)
@@ -85,6 +94,45 @@ class Lorebank:
         Returns the operation's id, or None if nothing waits.
         """
         return extract_backlog(self._services, parse_bank_id(bank_id))
+
+    def forget(self, bank_id: str, **target: Any) -> Forgotten:
+        """Forget a `memory_id`, `document_id`, `entity_id` or `everything`, or `preview` that."""
+        return forget(self._runner, parse_bank_id(bank_id), parse(ForgetRequest, target))
+
+    def evict(self, bank_id: str, **rules: Any) -> Forgotten:
+        """Evict by age, size and expiry. The rules are `EvictRequest`'s fields."""
+        return evict(self._services, parse_bank_id(bank_id), parse(EvictRequest, rules))
+
+    def compact(self) -> Compacted:
+        """Reclaim the space of what was deleted, in every bank, while others read and write."""
+        return compact(self._services.database)
+
+    def export_bank(self, bank_id: str, file: str | Path | IO[bytes]) -> Moved:
+        """Write the whole bank as JSON Lines, to a path or a binary file."""
+        if isinstance(file, str | Path):
+            return export_to_path(self._services, parse_bank_id(bank_id), Path(file))
+        return export_bank(self._services, parse_bank_id(bank_id), file)
+
+    def import_bank(
+        self, bank_id: str | None, file: str | Path | IO[bytes], *, replace: bool = False
+    ) -> Moved:
+        """Make a bank from an export, all or nothing. With None, it has the file's own id."""
+        if not isinstance(file, str | Path):
+            return import_bank(self._runner, bank_id, file, replace=replace)
+        with Path(file).open("rb") as opened:
+            return import_bank(self._runner, bank_id, opened, replace=replace)
+
+    def reembed(
+        self,
+        bank_id: str,
+        *,
+        wait: bool = True,
+        on_progress: Callable[[Reembedding], None] | None = None,
+    ) -> Reembedding:
+        """Embed what the model in use has not, then drop the other models' vectors."""
+        if wait:
+            return reembed(self._services, parse_bank_id(bank_id), on_progress)
+        return reembed_later(self._services, parse_bank_id(bank_id))
 
     def health(self) -> Health:
         """Raises `UnavailableError` unless the database answers."""

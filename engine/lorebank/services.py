@@ -1,5 +1,6 @@
 """The database and the models, opened once and handed to every part of the engine."""
 
+import logging
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -11,7 +12,9 @@ from lorebank.models.reranker import Reranker, load_reranker
 from lorebank.settings import Settings
 from lorebank.store.database import Database
 from lorebank.store.migrate import migrate
-from lorebank.store.vectors import Space, create_space, find_space
+from lorebank.store.vectors import Space, banks_outside, create_space, find_space
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,6 +37,7 @@ def open_services(settings: Settings, closing: ExitStack) -> Services:
     migrate(database)
     embedder = load_embedder(settings)
     space = space_of(database, embedder)
+    _warn_of_other_models(database, space)
     reranker = load_reranker(settings)
     return Services(settings, database, embedder, space, reranker, Language(settings), llm)
 
@@ -46,3 +50,17 @@ def space_of(database: Database, embedder: Embedder) -> Space:
     cosines = usual_cosines(embedder)
     with database.write() as connection:
         return create_space(connection, name, dimensions, cosines)
+
+
+def _warn_of_other_models(database: Database, space: Space) -> None:
+    with database.read() as connection:
+        outside = banks_outside(connection, space)
+    if outside:
+        log.warning(
+            "%d bank(s), such as %r, were embedded with another model than %s, so semantic search "
+            "misses some of their memories. Run `memory-api reembed`, or set "
+            "LOREBANK_EMBEDDING_MODEL back.",
+            len(outside),
+            outside[0],
+            space.name,
+        )

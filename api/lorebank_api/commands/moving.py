@@ -31,7 +31,9 @@ def export(
 def import_(
     file: Annotated[Path, typer.Argument(help="An export; - is standard input.")],
     bank: Annotated[str | None, typer.Option(help="The bank's id, if not the file's own.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace what the bank holds.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace what the bank holds.")
+    ] = False,
 ) -> None:
     """Make a bank from an export, all or nothing."""
     with _file_errors(file), engine() as memory:

@@ -1,5 +1,6 @@
 """Each embedder's own space of vectors. Vectors of two spaces are never compared."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,15 +18,16 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
-    insert,
     literal,
     select,
+    update,
 )
+from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.types import UserDefinedType
 
 from lorebank.store.migrate import SETUP_LOCK
 from lorebank.store.sql import BANK
-from lorebank.store.tables import embedders, vectors
+from lorebank.store.tables import banks, embedders, vectors
 
 Vector = NDArray[np.float32]
 
@@ -101,6 +103,27 @@ def create_space(
     if space.indexed:
         hnsw_index(space).create(connection)
     return space
+
+
+def add_vectors(
+    connection: Connection, bank_id: str, space: Space, embedded: Mapping[str, Vector]
+) -> None:
+    """Store the vectors that are not there yet. The caller holds the bank's lock."""
+    shared = {"bank_id": bank_id, "embedder_id": space.id}
+    if rows := [{**shared, "memory_id": key, "embedding": each} for key, each in embedded.items()]:
+        connection.execute(insert(vectors).on_conflict_do_nothing(), rows)
+
+
+def mark_mixed(connection: Connection, bank_id: str, space: Space) -> None:
+    """Note that some memory has a vector in this space alone."""
+    elsewhere = and_(banks.c.bank_id == bank_id, banks.c.embedder_id != space.id)
+    connection.execute(update(banks).where(elsewhere).values(embedder_id=None))
+
+
+def banks_outside(connection: Connection, space: Space) -> list[str]:
+    """The banks that are not all embedded in this space."""
+    outside = and_(banks.c.memory_count > 0, banks.c.embedder_id.is_distinct_from(space.id))
+    return sorted(connection.scalars(select(banks.c.bank_id).where(outside)))
 
 
 def hnsw_index(space: Space) -> Index:

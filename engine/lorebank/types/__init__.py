@@ -24,6 +24,7 @@ from lorebank.types.catalog import (
 from lorebank.types.config import BankConfig
 from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
 from lorebank.types.filters import Filter
+from lorebank.types.forget import Compacted, Eviction, EvictRequest, ForgetRequest, Forgotten
 from lorebank.types.memory import Memory, TokenUsage
 from lorebank.types.mental_models import (
     MentalModel,
@@ -34,13 +35,16 @@ from lorebank.types.mental_models import (
     Refreshing,
     Trigger,
 )
+from lorebank.types.moving import Moved, Reembedding
 from lorebank.types.operations import Operation, OperationListing, OperationPage
 from lorebank.types.pages import Deletion, Listing, Page, Tagged, TaggedListing
 from lorebank.types.recall import Hit, RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
+from lorebank.types.repair import AliasRequest, MergeRequest, SplitRequest
 from lorebank.types.retain import Item, RetainRequest, RetainResult
 
 __all__ = [
+    "AliasRequest",
     "Bank",
     "BankConfig",
     "BankPage",
@@ -48,6 +52,7 @@ __all__ = [
     "BankStats",
     "BankUpdate",
     "Clearing",
+    "Compacted",
     "Deletion",
     "Directive",
     "DirectiveChange",
@@ -58,7 +63,11 @@ __all__ = [
     "DocumentSummary",
     "Entity",
     "EntitySummary",
+    "EvictRequest",
+    "Eviction",
     "Filter",
+    "ForgetRequest",
+    "Forgotten",
     "Health",
     "Hit",
     "Item",
@@ -70,6 +79,8 @@ __all__ = [
     "MentalModelChange",
     "MentalModelListing",
     "MentalModelVersion",
+    "MergeRequest",
+    "Moved",
     "NewDirective",
     "NewMentalModel",
     "Operation",
@@ -78,12 +89,14 @@ __all__ = [
     "Page",
     "RecallRequest",
     "RecallResult",
+    "Reembedding",
     "ReflectRequest",
     "ReflectResult",
     "Refreshing",
     "Retagging",
     "RetainRequest",
     "RetainResult",
+    "SplitRequest",
     "TagCount",
     "Tagged",
     "TaggedListing",

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from lorebank.types.fields import HalfLife, Request, Text
+from lorebank.types.forget import Eviction
 
 Mission = Annotated[Text, Field(max_length=8_000)]
 Trait = Annotated[int, Field(ge=1, le=5)]
@@ -25,3 +26,5 @@ class BankConfig(Request):
     enable_reranking: bool = True
     enable_observations: bool = True
     """Consolidate related facts into observations, in the background."""
+    eviction: Eviction | None = None
+    """Rules that a worker applies to the bank every hour."""

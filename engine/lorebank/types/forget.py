@@ -1,0 +1,88 @@
+"""The requests and replies of forgetting, eviction and compaction."""
+
+from typing import Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from lorebank.types.fields import Label, Origin, Reply, Request
+from lorebank.types.pages import Deletion
+
+
+class ForgetRequest(Request):
+    """What to forget: exactly one of a memory, a document, an entity or everything."""
+
+    memory_id: Label | None = None
+    document_id: Label | None = None
+    entity_id: Label | None = None
+    everything: bool = False
+    """The bank itself, with all that it holds."""
+    preview: bool = False
+    """Say what would go, and change nothing."""
+
+    # A misspelt `preview` must not delete anything.
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if sum(map(bool, (self.memory_id, self.document_id, self.entity_id, self.everything))) != 1:
+            raise ValueError("give exactly one of memory_id, document_id, entity_id and everything")
+        return self
+
+
+class Eviction(Request):
+    """Which memories a bank lets go of. A passage and its facts go together."""
+
+    older_than_days: float | None = Field(None, ge=0, le=365_000)
+    """Evict what was said longer ago than this, unless it is important."""
+    spare_importance: float = Field(2, gt=0)
+    """The importance from which age evicts nothing. Above 3, nothing is spared."""
+    max_memories: int | None = Field(None, ge=0)
+    """Evict down to this many memories, the least important and then the oldest first."""
+    expired: bool = True
+    """Evict what is past its `expires_at`."""
+
+    # A misspelt rule must not evict more than was meant.
+    model_config = ConfigDict(extra="forbid")
+
+
+class EvictRequest(Eviction):
+    """With no rule given, the bank's own `eviction` applies."""
+
+    preview: bool = False
+    """Say what would go, and change nothing."""
+
+
+class Loss(Reply):
+    """A memory that would go, or lose some of its words."""
+
+    id: str
+    origin: Origin
+    text: str
+    remaining: str | None = None
+    """What a trimmed passage would keep."""
+
+
+class Forgotten(Deletion):
+    """What went, or in a preview what would."""
+
+    preview: bool = False
+    answers: int = 0
+    """Versions of mental models' answers that were written from what went."""
+    trimmed: int = 0
+    """Passages that stay, less some of their words."""
+    sample: list[Loss] = []
+    """In a preview, up to 20 of the memories."""
+
+
+class TableSize(Reply):
+    """Bytes on disk, indexes included."""
+
+    name: str
+    bytes_before: int
+    bytes_after: int
+
+
+class Compacted(Reply):
+    bytes_before: int
+    bytes_after: int
+    tables: list[TableSize]

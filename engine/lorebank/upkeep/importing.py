@@ -1,0 +1,159 @@
+"""Make a bank from an export, in one transaction, and rebuild what the file leaves out."""
+
+from base64 import b64decode
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import IO, Any
+
+import numpy as np
+from psycopg import errors
+from sqlalchemy import Connection, exc, exists, func, insert, select, update
+
+from lorebank.errors import ConflictError, InvalidInputError
+from lorebank.jobs import ledger
+from lorebank.jobs.queue import Lane
+from lorebank.jobs.run import Run
+from lorebank.jobs.runner import Runner
+from lorebank.retain.passages import text_columns
+from lorebank.store import banks, emptying, postings, tables
+from lorebank.store.tables import backlog, entities, memories, mentions
+from lorebank.store.vectors import Space
+from lorebank.text.names import name_key
+from lorebank.text.terms import terms
+from lorebank.text.turns import is_question
+from lorebank.types.fields import parse_bank_id
+from lorebank.types.moving import Moved
+from lorebank.upkeep import records
+from lorebank.upkeep.reader import Line, fault, read
+
+KIND = "import"
+_ROWS = 500
+_HOLDINGS = (memories, tables.mental_models, tables.directives)
+
+
+def import_bank(runner: Runner, bank_id: str | None, file: IO[bytes], *, replace: bool) -> Moved:
+    """Embedding comes after the commit. Should it fail, its operation tries again."""
+    services, (header, lines) = runner.services, read(file)
+    bank_id = parse_bank_id(header.bank_id if bank_id is None else bank_id)
+    counts: Counter[str] = Counter()
+    params = {"space": services.space.id}
+    with services.database.write() as connection:
+        _make_room(connection, bank_id, replace=replace)
+        for batch in _batches(lines):
+            _store(connection, bank_id, services.space, batch)
+            counts[batch[0].kind.name] += len(batch)
+        _check_links(connection, bank_id)
+        _count_mentions(connection, bank_id)
+        lease = ledger.begin(connection, bank_id, KIND, params=params)
+        unindexed = update(backlog).filter_by(bank_id=bank_id, step="index")
+        connection.execute(unindexed.values(operation_id=lease.operation_id))
+    services.embedder.forget()
+    runner.perform(Run(services, lease, KIND, params), {Lane.QUICK})
+    with services.database.read() as connection:
+        operation = ledger.find(connection, bank_id, lease.operation_id)
+    error = operation.error if operation else None
+    detail = error and f"the bank is imported, but embedding it is pending: {error}"
+    return Moved(bank_id=bank_id, records=counts, detail=detail)
+
+
+def _make_room(connection: Connection, bank_id: str, *, replace: bool) -> None:
+    """The bank's row stays, so that its lock is held throughout."""
+    banks.lock_or_create(connection, bank_id)
+    if not replace and any(emptying.count_rows(connection, t, bank_id) for t in _HOLDINGS):
+        raise ConflictError(
+            f"the bank {bank_id!r} is not empty; import under another id, or ask to replace it"
+        )
+    emptying.empty(connection, bank_id, keep=("banks",))
+
+
+def _batches(lines: Iterator[Line]) -> Iterator[list[Line]]:
+    for _, run in groupby(lines, lambda line: line.kind.name):
+        while batch := list(islice(run, _ROWS)):
+            yield batch
+
+
+def _store(connection: Connection, bank_id: str, space: Space, batch: Sequence[Line]) -> None:
+    table = batch[0].kind.table
+    made = ((line, _row(line, space)) for line in batch)
+    rows = [(line, {"bank_id": bank_id, **row}) for line, row in made if row]
+    found = {}
+    if table is memories:
+        found = {row["id"]: terms(row["text"]) for _, row in rows if row["length"]}
+        for _, row in rows:
+            row["length"] = len(found[row["id"]]) if row["length"] else None
+    try:
+        _write(connection, rows)
+    except (exc.IntegrityError, exc.DataError):
+        for line, row in rows:  # again, one at a time, to find the line
+            try:
+                _write(connection, [(line, row)])
+            except (exc.IntegrityError, exc.DataError) as error:
+                raise fault(line.number, f"this {line.kind.name} record {_why(error)}") from None
+    if found:
+        postings.post(connection, bank_id, found)
+
+
+def _write(connection: Connection, rows: Sequence[tuple[Line, dict[str, Any]]]) -> None:
+    if not rows:
+        return
+    table, first = rows[0][0].kind.table, rows[0][1]
+    with connection.begin_nested():
+        if table is tables.banks:
+            anew = {**first, "embedder_id": None, "memory_count": 0, "term_count": 0}
+            connection.execute(update(table).filter_by(bank_id=anew.pop("bank_id")).values(anew))
+        else:
+            connection.execute(insert(table), [row for _, row in rows])
+
+
+def _row(line: Line, space: Space) -> dict[str, Any] | None:
+    """None for a vector of another model."""
+    fields = line.fields
+    if isinstance(fields, records.Vector):
+        return _vector(line.number, fields, space)
+    row = {records.COLUMNS.get(name, name): value for name, value in fields}
+    if isinstance(fields, records.Memory):
+        row |= {**text_columns(fields.text), "asks": is_question(fields.text)}
+    if isinstance(fields, records.Alias):
+        row["key"] = name_key(fields.name)
+    return row
+
+
+def _vector(number: int, fields: records.Vector, space: Space) -> dict[str, Any] | None:
+    try:
+        numbers = np.frombuffer(b64decode(fields.float16, validate=True), "<f2").astype(np.float32)
+    except ValueError:
+        raise fault(number, "float16 is not the Base64 of 16-bit numbers") from None
+    if len(numbers) != fields.dimensions or not abs(np.linalg.norm(numbers) - 1) < 0.01:
+        raise fault(number, f"float16 is not a unit vector of {fields.dimensions} numbers")
+    if (fields.model, fields.dimensions) != (space.name, space.dimensions):
+        return None
+    return {"memory_id": fields.memory_id, "embedder_id": space.id, "embedding": numbers}
+
+
+def _why(error: exc.DBAPIError) -> str:
+    if isinstance(error.orig, errors.UniqueViolation):
+        return "repeats an earlier one"
+    if isinstance(error.orig, errors.ForeignKeyViolation):
+        return "names something that no earlier line holds"
+    return "holds a value that cannot be stored"
+
+
+def _check_links(connection: Connection, bank_id: str) -> None:
+    """These may point forward in the file, so no key checks them."""
+    target = memories.alias()
+    for field, link in (("passage_id", memories.c.source_id), ("echo_of", memories.c.echo_of)):
+        there = exists().where(target.c.bank_id == bank_id, target.c.id == link)
+        loose = select(memories.c.id).where(memories.c.bank_id == bank_id, link.is_not(None))
+        if memory_id := connection.scalar(loose.where(~there).limit(1)):
+            raise InvalidInputError(
+                f"the {field} of the memory {memory_id} is not in the file; nothing was imported"
+            )
+
+
+def _count_mentions(connection: Connection, bank_id: str) -> None:
+    count = select(func.count()).where(
+        mentions.c.bank_id == bank_id, mentions.c.entity_id == entities.c.id
+    )
+    counting = update(entities).where(entities.c.bank_id == bank_id)
+    connection.execute(counting.values(mention_count=count.scalar_subquery()))
