@@ -29,3 +29,5 @@ def a_fact_a_sentence(request):
 
 def script_defaults(llm):
     llm.on("Extraction", a_fact_a_sentence)
+    llm.on("Verdicts", {"verdicts": []})
+    llm.on("Observations", {"observations": []})

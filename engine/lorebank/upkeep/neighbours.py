@@ -126,7 +126,7 @@ def _measured(space: Space) -> Statement:
         memories.c.bank_id == BANK,
         memories.c.id == wanted.c.id,
         space.holds(vectors),
-        vectors.c.memory_id == wanted.c.id,
+        vectors.c.memory_id == memories.c.id,
     )
     found = one.limit(1).lateral()
     return select(found).select_from(wanted.join(found, true())).order_by(found.c.distance)

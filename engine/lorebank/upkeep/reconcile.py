@@ -1,12 +1,14 @@
 """Compare new facts with their neighbours: a repeat adds evidence, and a conflict supersedes."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from concurrent.futures import wait
+from functools import partial
 
 from sqlalchemy import Connection
 
 from lorebank.jobs.queue import Lane
 from lorebank.jobs.run import Run, Step
+from lorebank.jobs.threads import in_background
 from lorebank.models.llm import TooLongError
 from lorebank.store import backlog, banks, grounds
 from lorebank.store.sql import Record
@@ -18,13 +20,15 @@ from lorebank.upkeep.verdicts import (
     INSTRUCTIONS,
     Finding,
     Pair,
+    Relation,
     Verdicts,
     believed,
+    relations,
     user_prompt,
     worth_asking,
 )
 
-BATCH = 32
+BATCH = 64
 
 
 def _reconcile_waiting(run: Run) -> bool:
@@ -32,9 +36,10 @@ def _reconcile_waiting(run: Run) -> bool:
     waiting = run.waiting(backlog.RECONCILE, BATCH)
     if not waiting:
         return False
-    scope = in_order(takewhile(lambda row: row.tags == waiting[0].tags, waiting))
-    facts, pairs = _batch(run, scope)
-    findings = _ask(run, pairs)
+    facts, calls = _plan(run, in_order(row for row in waiting if row.tags == waiting[0].tags))
+    made = [in_background(partial(_ask, run, pairs), "reconcile") for pairs in calls if pairs]
+    wait(made)
+    findings = believed(judged for call in made for judged in call.result())
     with run.write() as connection:
         _write(connection, run.bank_id, facts, findings)
     return True
@@ -45,36 +50,38 @@ RECONCILE = Step(
 )
 
 
-def _batch(run: Run, waiting: Sequence[Record]) -> tuple[list[Record], list[Pair]]:
-    """As many facts as fit a call. Two of them are compared once, at the later one's turn."""
-    room = run.services.settings.llm_batch_tokens >> max(run.failures - 1, 0)
-    facts: list[Record] = []
-    pairs: list[Pair] = []
+def _plan(run: Run, waiting: Sequence[Record]) -> tuple[list[Record], list[list[Pair]]]:
+    """As many facts as fit the calls that may be made at once, and the pairs of each call.
+
+    Two waiting facts are compared once, at the later one's turn.
+    """
+    settings = run.services.settings
+    size = settings.llm_batch_tokens >> max(run.failures - 1, 0)  # a slow model may need less
+    calls: list[list[Pair]] = [[]]
+    used = 0
     with run.services.database.read() as connection:
         for number, fact in enumerate(waiting):
             near = neighbours(connection, run.services.space, fact)
-            own = worth_asking(fact, near, {row.id for row in waiting[number:]})
-            room -= estimate_tokens(user_prompt(own))
-            if pairs and room < 0:
-                break
-            facts.append(fact)
-            pairs += own
-    return facts, pairs
+            pairs = worth_asking(fact, near, {row.id for row in waiting[number:]})
+            cost = estimate_tokens(user_prompt(pairs))
+            if used and used + cost > size:
+                if len(calls) == settings.llm_concurrency:
+                    return list(waiting[:number]), calls
+                calls.append([])
+                used = 0
+            calls[-1] += pairs
+            used += cost
+    return list(waiting), calls
 
 
-def _ask(run: Run, pairs: Sequence[Pair]) -> dict[str, Finding]:
+def _ask(run: Run, pairs: Sequence[Pair]) -> list[tuple[Pair, Relation]]:
     """An answer that was cut off is never used: the work is halved instead."""
-    if not pairs:
-        return {}
     try:
-        return believed(pairs, run.ask("reconcile", INSTRUCTIONS, user_prompt(pairs), Verdicts))
+        return relations(pairs, run.ask("reconcile", INSTRUCTIONS, user_prompt(pairs), Verdicts))
     except TooLongError:
-        if len(pairs) == 1:
+        if not (half := len(pairs) // 2):
             raise
-    findings = _ask(run, pairs[: len(pairs) // 2])
-    for fact_id, more in _ask(run, pairs[len(pairs) // 2 :]).items():
-        findings[fact_id] = findings.get(fact_id, Finding()).joined(more)
-    return findings
+    return [*_ask(run, pairs[:half]), *_ask(run, pairs[half:])]
 
 
 def _write(

@@ -30,10 +30,12 @@ _TEXT_TOKENS = 100
 _ALIKE = 0.9  # the similarity from which two facts may be on the same matter
 _ALIKE_WITH_ENTITY = 0.6
 
+Relation = Literal["same", "changed", "separate"]
+
 
 class Verdict(BaseModel):
     pair: int
-    relation: Literal["same", "changed", "separate"]
+    relation: Relation
 
 
 class Verdicts(BaseModel):
@@ -50,9 +52,6 @@ class Finding:
 
     repeats: set[str] = field(default_factory=set)
     conflicts: set[str] = field(default_factory=set)
-
-    def joined(self, other: "Finding") -> "Finding":
-        return Finding(self.repeats | other.repeats, self.conflicts | other.conflicts)
 
     def after(self, merged: Mapping[str, str]) -> "Finding":
         """The same, with each fact that was merged away replaced by the one that stayed."""
@@ -83,14 +82,19 @@ def user_prompt(pairs: Sequence[Pair]) -> str:
     return "\n".join(json.dumps(line, ensure_ascii=False, separators=(",", ":")) for line in lines)
 
 
-def believed(pairs: Sequence[Pair], reply: Verdicts) -> dict[str, Finding]:
-    """A finding for each new fact. A pair that the LLM leaves out is taken to be separate."""
-    relations = {verdict.pair: verdict.relation for verdict in reply.verdicts}
+def relations(pairs: Sequence[Pair], reply: Verdicts) -> list[tuple[Pair, Relation]]:
+    """A pair that the LLM leaves out is taken to be separate."""
+    given = {verdict.pair: verdict.relation for verdict in reply.verdicts}
+    return [(pair, given.get(number, "separate")) for number, pair in enumerate(pairs, 1)]
+
+
+def believed(judged: Iterable[tuple[Pair, Relation]]) -> dict[str, Finding]:
+    """A finding for each new fact. Pairs with different subjects were never asked about."""
     findings: dict[str, Finding] = {}
-    for number, (other, fact) in enumerate(pairs, 1):
+    for (other, fact), relation in judged:
         finding = findings.setdefault(fact.id, Finding())
-        if relations.get(number) == "changed":
+        if relation == "changed":
             finding.conflicts.add(other.id)
-        elif relations.get(number) == "same" and may_repeat(other.text, fact.text):
+        elif relation == "same" and may_repeat(other.text, fact.text):
             finding.repeats.add(other.id)
     return findings
