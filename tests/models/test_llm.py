@@ -224,7 +224,8 @@ def test_a_callers_schema_is_sent_as_written_and_enforced(server, llm):
 
 
 def test_a_bad_schema_costs_no_call(server, llm):
-    for schema in ({"type": "wish"}, {"properties": {"a": {"$ref": f"{server.url}/a.json"}}}):
+    targets = (f"{server.url}/a.json", "#/$defs/missing", "#nowhere")
+    for schema in ({"type": "wish"}, *({"properties": {"a": {"$ref": t}}} for t in targets)):
         with pytest.raises(InvalidInputError):
             llm.ask_json("s", "u", schema, Usage(), name="Bad")
     assert server.requests == []

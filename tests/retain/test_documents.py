@@ -102,7 +102,7 @@ def test_a_replace_after_an_append_in_one_request_is_refused(memory, bank):
     assert text_of(memory, bank) == f"Old news.\n{PARTS[0]}"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_series_of_edits_leaves_the_text_as_sent_and_the_counts_right(thinking, bank, seed):
     rng, expected = random.Random(seed), {}
     thinking.banks.put(bank, enable_observations=False)

@@ -101,3 +101,25 @@ def test_spellings_of_one_name_are_one_entity_with_aliases(memory, bank):
     assert entities(memory, bank) == {"Fernhill Labs": 4}
     aliases = sql(memory, "SELECT name FROM aliases WHERE bank_id = %s", bank)
     assert set(aliases) == {("Fernhill Labs",), ("fernhill labs",)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "subjects"),
+    [
+        ("Mercury (planet)", {"Mercury"}),
+        ("Low Tide (Come Home)", {"Low Tide", "Low Tide (Come Home)"}),
+    ],
+)
+def test_a_heading_names_its_passages_subject(memory, bank, heading, subjects):
+    memory.retain(bank, f"{heading}\nIt is small, and it has been known for a long time.")
+    named = sql(memory, "SELECT name FROM mentions WHERE bank_id = %s AND is_subject", bank)
+    assert {name for (name,) in named} == subjects
+
+
+def test_a_heading_stays_with_a_paragraph_that_starts_like_a_label(memory, bank):
+    text = (
+        "Salt Road (soundtrack)\nSalt Road: Music from the Film is an album that came out in 1994."
+    )
+    memory.retain(bank, text)
+    query = "SELECT text, speaker FROM memories WHERE bank_id = %s"
+    assert sql(memory, query, bank) == [(text, None)]

@@ -26,6 +26,7 @@ DRAIN_SECONDS = 1.0
 _CHORE_SECONDS = 2.0
 
 T = TypeVar("T")
+Loop = Callable[[], Awaitable[None]]
 
 Chore = Callable[[Services], None]
 """Called every few seconds by every worker. It queues work that has fallen due."""
@@ -58,7 +59,7 @@ class Worker:
         app = procrastinate.App(connector=connector)
         retry = procrastinate.RetryStrategy(wait=2)  # a job raises only if it cannot claim
         app.task(name=TASK, pass_context=True, retry=retry)(self._job)
-        loops = [partial(_lane, app, Lane.QUICK, 2), partial(_requeue_stalled, app)]
+        loops: list[Loop] = [partial(_lane, app, Lane.QUICK, 2), partial(_requeue_stalled, app)]
         loops += [partial(_in_thread, partial(chore, services)) for chore in self._chores]
         if services.llm:
             loops.append(partial(_lane, app, Lane.LLM, services.settings.llm_concurrency))
@@ -70,7 +71,7 @@ class Worker:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
+    async def _persist(self, loop: Loop) -> None:
         """Run it again and again, whatever it raises. procrastinate's worker ends on an outage."""
         while not self._stopping:
             try:

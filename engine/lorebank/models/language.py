@@ -47,6 +47,10 @@ class Language:
         self._lock = threading.Lock()
         self._pipeline: spacy.language.Language | None = None
 
+    def fetch(self) -> Path:
+        """Download the model if it is not in the cache, without importing spaCy."""
+        return conda.install(self._folder, [_PACKAGE], dependencies=False)
+
     def load(self) -> None:
         """Fetch and load the model now, so that the first passage does not wait for it."""
         with self._lock:
@@ -77,7 +81,7 @@ class Language:
 
     def _loaded(self) -> "spacy.language.Language":
         if self._pipeline is None:
-            self._pipeline = _load(conda.install(self._folder, [_PACKAGE], dependencies=False))
+            self._pipeline = _load(self.fetch())
         return self._pipeline
 
 

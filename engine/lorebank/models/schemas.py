@@ -7,8 +7,11 @@ from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from lorebank.errors import InvalidInputError
+
+_NOWHERE = "A $ref in the JSON Schema leads nowhere."
 
 
 class Schema:
@@ -23,6 +26,7 @@ class Schema:
             raise InvalidInputError(f"The JSON Schema is not valid: {error.message}") from None
         if not all(target.startswith("#") for target in _references(source)):
             raise InvalidInputError("A $ref must point inside its own schema, starting with '#'.")
+        _follow_references(source)
         self._validator = draft(source, registry=Registry())
 
     def broken_rules(self, value: Any) -> list[str]:
@@ -30,7 +34,16 @@ class Schema:
         try:
             return sorted({str(error.validator) for error in self._validator.iter_errors(value)})
         except (Unresolvable, RecursionError):
-            raise InvalidInputError("A $ref in the JSON Schema leads nowhere.") from None
+            raise InvalidInputError(_NOWHERE) from None
+
+
+def _follow_references(source: dict[str, Any]) -> None:
+    resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(source))
+    try:
+        for target in _references(source):
+            resolver.lookup(target)
+    except (Unresolvable, LookupError, TypeError, ValueError):  # as a pointer meets a non-object
+        raise InvalidInputError(_NOWHERE) from None
 
 
 def _references(node: Any) -> Iterator[str]:

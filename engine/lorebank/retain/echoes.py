@@ -16,7 +16,7 @@ _SAME_OCCASION = timedelta(hours=12)
 
 def _latest_equal() -> Statement:
     wanted = rows_of(hash=BigInteger)
-    equal = select(memories.c["id", "text_hash", "said_at", "expires_at", "given"]).where(
+    equal = select(*memories.c["id", "text_hash", "said_at", "expires_at", "given"]).where(
         memories.c.bank_id == BANK,
         memories.c.text_hash == wanted.c.hash,
         memories.c.tags == bindparam("tags"),

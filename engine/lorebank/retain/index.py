@@ -25,7 +25,7 @@ from lorebank.text.turns import heading_of, is_question
 
 BATCH = 64
 
-_QUALIFIER = re.compile(r"\s*\([^()]*\)$")  # as in "Mercury (planet)"
+_QUALIFIER = re.compile(r"\s*\(([^()]*)\)$")  # as in "Mercury (planet)"
 _MARK = update(memories).where(memories.c.bank_id == BANK, memories.c.id == bindparam("memory"))
 
 _EMBED = insert(vectors)
@@ -127,7 +127,16 @@ def _subjects(row: Record) -> list[Name]:
     if row.speaker:
         return [Name(row.speaker, "person")]
     heading = heading_of(row.text)
-    return [Name(_QUALIFIER.sub("", heading), "other")] if heading else []
+    return [Name(title, "other") for title in _titles(heading)] if heading else []
+
+
+def _titles(heading: str) -> list[str]:
+    """Capitalised words in brackets may be a part of the name, as in a song's title."""
+    bracket = _QUALIFIER.search(heading)
+    if not bracket:
+        return [heading]
+    bare = heading[: bracket.start()]
+    return [bare, heading] if bracket[1][:1].isupper() else [bare]
 
 
 def _tidied(names: Iterable[Name]) -> dict[Name, Name]:

@@ -35,8 +35,10 @@ def extract_backlog(services: Services, bank_id: str) -> str | None:
         operations.id == work.operation_id,
         operations.status.in_(("pending", "processing")),
     )
-    left = select(work.memory_id).where(work.bank_id == bank_id, ~under_way).distinct()
+    left = select(work.memory_id).where(
+        work.bank_id == bank_id, work.step.in_(backlog.RETAINING), ~under_way
+    )
     with services.database.write() as connection:
         if not banks.lock(connection, bank_id):
             raise NotFoundError(f"there is no bank {bank_id!r}")
-        return extract_later(connection, services, bank_id, connection.scalars(left).all())
+        return extract_later(connection, services, bank_id, set(connection.scalars(left)))

@@ -11,6 +11,7 @@ from lorebank.store.tables import Id, backlog, memories
 INDEX = "index"
 EXTRACT = "extract"
 RECONCILE = "reconcile"
+RETAINING = (INDEX, EXTRACT, RECONCILE)  # the steps that a retain or an extraction carries out
 
 _ADD = insert(backlog)
 _ADD = _ADD.on_conflict_do_update(
@@ -65,9 +66,11 @@ def claim(connection: Connection, bank_id: str, step: str, ids: Iterable[str]) -
 
 
 def adopt(connection: Connection, bank_id: str, ids: Collection[str], operation_id: str) -> None:
-    """Make whatever these memories wait for the work of this operation."""
+    """Make what is left of retaining these memories the work of this operation."""
     if ids:
         theirs = update(backlog).where(
-            backlog.c.bank_id == bank_id, among(backlog.c.memory_id, ids)
+            backlog.c.bank_id == bank_id,
+            among(backlog.c.memory_id, ids),
+            among(backlog.c.step, RETAINING),
         )
         connection.execute(theirs.values(operation_id=operation_id))

@@ -59,6 +59,7 @@ def _drop_spellings(
         among(aliases.c.entity_id, entity_ids),
         among(aliases.c.name, names),
         ~used,
+        ~aliases.c.pinned,
     )
     for entity_id, name in connection.execute(
         unused.returning(aliases.c.entity_id, aliases.c.name)

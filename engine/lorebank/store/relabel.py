@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from lorebank.store import backlog
+from lorebank.store import backlog, derived
 from lorebank.store.erase import Erased, erase
 from lorebank.store.sql import among
 from lorebank.store.tables import evidence, memories
@@ -17,6 +17,7 @@ def relabel(
     connection: Connection, bank_id: str, passages: Collection[str], labels: Mapping[str, Any]
 ) -> Erased:
     """What was derived from texts that now have different tags goes, to be derived again."""
+    passages = derived.with_corrections(connection, bank_id, passages)
     in_bank = memories.c.bank_id == bank_id
     quoting = select(evidence.c.memory_id).where(
         evidence.c.bank_id == bank_id, among(evidence.c.source_id, passages)
@@ -25,7 +26,7 @@ def relabel(
     own = among(memories.c.id, passages) | among(memories.c.source_id, passages)
     changed = update(memories).where(in_bank, family, own).values(labels).returning(memories.c.id)
     ids = set(connection.scalars(changed))
-    crossing = _across_tags(connection, bank_id, ids)
+    crossing = _across_tags(connection, bank_id, ids) | derived.relabelled(connection, bank_id, ids)
     reopened = _part_echoes(connection, bank_id, ids) | _passages_of(connection, bank_id, crossing)
     erased = erase(connection, bank_id, crossing)
     backlog.add(connection, bank_id, backlog.EXTRACT, reopened, None)
@@ -60,12 +61,12 @@ def _part_echoes(connection: Connection, bank_id: str, ids: set[str]) -> set[str
 
 
 def _across_tags(connection: Connection, bank_id: str, ids: set[str]) -> set[str]:
-    derived, source = memories.alias(), memories.alias()
+    resting, source = memories.alias(), memories.alias()
     crossing = select(evidence.c.memory_id).where(
-        *(table.c.bank_id == bank_id for table in (evidence, derived, source)),
+        *(table.c.bank_id == bank_id for table in (evidence, resting, source)),
         among(evidence.c.memory_id, ids) | among(evidence.c.source_id, ids),
-        derived.c.id == evidence.c.memory_id,
+        resting.c.id == evidence.c.memory_id,
         source.c.id == evidence.c.source_id,
-        derived.c.tags != source.c.tags,
+        resting.c.tags != source.c.tags,
     )
     return set(connection.scalars(crossing))

@@ -125,7 +125,9 @@ def _is_restated(line: str, rest: str) -> bool:
     """An article's first sentence often starts with its title."""
     title, rest = line.partition(" (")[0].strip(), rest.lstrip(' \n"“')
     goes_on = regex.match(r"[\"”,]? (?:\(|\p{Ll})", rest[len(title) : len(title) + 3])
-    return rest.startswith(title) and bool(goes_on) and _is_title_case(title.rstrip(".!?"))
+    subtitled = " " in title and ":" not in line and rest.startswith(": ", len(title))
+    restated = rest.startswith(title) and bool(goes_on or subtitled)
+    return restated and _is_title_case(title.rstrip(".!?"))
 
 
 def _is_title(line: str, rest: str) -> bool:
