@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from lorebank_api.commands.banks import all_banks
 from lorebank_api.terminal import BankArgument, counted, engine, err, fail, out, plain
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def reembed(
 ) -> None:
     """Embed banks with LOREBANK_EMBEDDING_MODEL. Safe to stop, and to run again."""
     with engine() as memory:
-        for bank in banks or list(_bank_ids(memory)):
+        for bank in banks or [each.bank_id for each in all_banks(memory)]:
             _reembed(memory, bank)
 
 
@@ -63,13 +63,6 @@ def _reembed(memory: "Lorebank", bank: str) -> None:
             on_progress=lambda now: progress.update(task, completed=now.embedded, total=now.total),
         )
     out.print(plain(f"{bank}: {_memories(done.embedded)} embedded with {done.model}."))
-
-
-def _bank_ids(memory: "Lorebank") -> Iterator[str]:
-    for offset in count(0, 1000):
-        if not (page := memory.banks.list(limit=1000, offset=offset).banks):
-            return
-        yield from (bank.bank_id for bank in page)
 
 
 def _memories(number: int) -> str:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from lorebank import types
 from lorebank_api.calls import Engine
+from lorebank_api.routes.forgetting import Previewing
 from lorebank_api.urls import BANK, BANKS
 
 router = APIRouter(tags=["Banks"])
@@ -50,8 +51,10 @@ def update_bank(bank_id: str, body: types.BankUpdate, memory: Engine) -> types.B
 
 
 @router.delete(BANK, summary="Delete a bank")
-def delete_bank(bank_id: str, memory: Engine) -> types.Deletion:
-    return memory.banks.delete(bank_id)
+def delete_bank(
+    bank_id: str, how: Annotated[Previewing, Query()], memory: Engine
+) -> types.Forgotten:
+    return memory.banks.delete(bank_id, preview=how.preview)
 
 
 @router.get(BANK + "/config", summary="Get a bank's settings")

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from lorebank import types
 from lorebank_api.calls import Engine
+from lorebank_api.routes.forgetting import Previewing
 from lorebank_api.urls import BANK
 
 router = APIRouter(prefix=BANK + "/documents", tags=["Documents"])
@@ -35,5 +36,7 @@ def retag_document(
 
 
 @router.delete("/{document_id:path}", summary="Delete a document and what rests on it")
-def delete_document(bank_id: str, document_id: str, memory: Engine) -> types.DocumentDeletion:
-    return memory.documents.delete(bank_id, document_id)
+def delete_document(
+    bank_id: str, document_id: str, how: Annotated[Previewing, Query()], memory: Engine
+) -> types.DocumentDeletion:
+    return memory.documents.delete(bank_id, document_id, preview=how.preview)

@@ -64,7 +64,7 @@ def get_memory(bank_id: str, memory_id: str, memory: Engine) -> types.MemoryDeta
 @router.delete("/memories", summary="Delete a bank's memories and keep its settings")
 def clear_memories(
     bank_id: str, clearing: Annotated[types.Clearing, Query()], memory: Engine
-) -> types.Deletion:
+) -> types.Forgotten:
     return memory.banks.clear(bank_id, **dict(clearing))
 
 

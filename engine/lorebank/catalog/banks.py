@@ -5,15 +5,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Text, func, select, true, update
 
-from lorebank.catalog import removal
 from lorebank.catalog.lookup import lock_bank, missing_bank
 from lorebank.catalog.paging import containing, page, scope_of, values_of
 from lorebank.catalog.stats import stats_of
-from lorebank.errors import InvalidInputError
+from lorebank.errors import InvalidInputError, NotFoundError
 from lorebank.services import Services
+from lorebank.store import emptying
 from lorebank.store.banks import lock, lock_or_create
 from lorebank.store.sql import Record
-from lorebank.store.tables import banks, documents, memories
+from lorebank.store.tables import banks, memories
 from lorebank.types.banks import (
     Bank,
     BankPage,
@@ -26,7 +26,14 @@ from lorebank.types.banks import (
 )
 from lorebank.types.config import BankConfig
 from lorebank.types.fields import parse, parse_bank_id
-from lorebank.types.pages import Deletion, Listing, Page
+from lorebank.types.forget import ForgetRequest, Forgotten
+from lorebank.types.pages import Listing, Page
+from lorebank.upkeep.doom import Doom
+from lorebank.upkeep.forget import carry_out, remove
+from lorebank.upkeep.tally import Tally
+
+# The tables that hold nothing of a bank's memories.
+_SETTINGS = ("banks", "directives", "mental_models", "llm_usage")
 
 
 @dataclass(frozen=True)
@@ -91,36 +98,34 @@ class Banks:
             rows, paged = page(connection, ordered, listing, **values_of(scope))
         return Page[TagCount](items=[TagCount(**row._asdict()) for row in rows], **paged)
 
-    def clear(self, bank_id: str, **options: Any) -> Deletion:
+    def clear(self, bank_id: str, **options: Any) -> Forgotten:
         """Delete the memories and keep the settings. The options are `Clearing`'s fields."""
         bank_id, kind = parse_bank_id(bank_id), parse(Clearing, options).type
         with self._services.database.write() as connection:
             if not lock(connection, bank_id):
-                return Deletion()
+                return Forgotten()
             if kind:
-                deletion = self._clear_type(connection, bank_id, kind)
+                forgotten = self._clear_type(connection, bank_id, kind)
             else:
-                deletion = removal.clear_bank(connection, bank_id)
+                forgotten = emptying.contents(connection, bank_id)
+                emptying.empty(connection, bank_id, keep=_SETTINGS)
+                _set(connection, bank_id, memory_count=0, term_count=0)
         self._services.embedder.forget()
-        return deletion
+        return forgotten
 
-    def delete(self, bank_id: str) -> Deletion:
-        """Delete the bank and all that it holds. A bank that is not there is no error."""
-        bank_id = parse_bank_id(bank_id)
-        with self._services.database.write() as connection:
-            if not lock(connection, bank_id):
-                return Deletion()
-            deletion = removal.delete_bank(connection, bank_id)
-        self._services.embedder.forget()
-        return deletion
+    def delete(self, bank_id: str, *, preview: bool = False) -> Forgotten:
+        """Forget the bank and all that it holds. A bank that is not there is no error."""
+        request = parse(ForgetRequest, {"everything": True, "preview": preview})
+        try:
+            return remove(self._services, parse_bank_id(bank_id), request)[0]
+        except NotFoundError:
+            return Forgotten(preview=preview)
 
-    def _clear_type(self, connection: Connection, bank_id: str, kind: str) -> Deletion:
+    def _clear_type(self, connection: Connection, bank_id: str, kind: str) -> Forgotten:
         typed = select(memories.c.id).where(memories.c.bank_id == bank_id, memories.c.type == kind)
-        before = removal.count_rows(connection, documents, bank_id)
-        ids = connection.scalars(typed).all()
-        deletion = removal.delete_memories(connection, self._services, bank_id, ids)
-        deletion.documents = before - removal.count_rows(connection, documents, bank_id)
-        return deletion
+        doomed, tally = Doom(set(connection.scalars(typed))), Tally()
+        carry_out(connection, self._services, bank_id, doomed, tally)
+        return tally.reply(preview=False)
 
 
 def _row(connection: Connection, bank_id: str) -> Record:

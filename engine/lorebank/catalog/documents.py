@@ -9,7 +9,6 @@ from sqlalchemy import Connection, and_, exists, func, select, true, update
 
 from lorebank.catalog.lookup import lock_bank, missing, parse_label
 from lorebank.catalog.paging import containing, page, scope_of, values_of
-from lorebank.catalog.removal import delete_memories
 from lorebank.retain.later import extract_later
 from lorebank.services import Services
 from lorebank.store.relabel import relabel
@@ -17,7 +16,9 @@ from lorebank.store.sql import Record, Statement, among
 from lorebank.store.tables import documents, memories
 from lorebank.types.catalog import Document, DocumentDeletion, DocumentSummary, Retagging
 from lorebank.types.fields import parse, parse_bank_id
+from lorebank.types.forget import ForgetRequest
 from lorebank.types.pages import Page, TaggedListing
+from lorebank.upkeep.forget import remove
 
 _OWN = and_(memories.c.bank_id == documents.c.bank_id, memories.c.document_id == documents.c.id)
 _PASSAGE = memories.c.ordinal.is_not(None)
@@ -65,18 +66,14 @@ class Documents:
             connection.execute(touch.values(updated_at=func.now()))
             return _document(connection, bank_id, document_id)
 
-    def delete(self, bank_id: str, document_id: str) -> DocumentDeletion:
-        """Delete the document, and all that rests on it."""
-        bank_id, document_id = parse_bank_id(bank_id), parse_label("document", document_id)
-        own = select(memories.c.id).filter_by(bank_id=bank_id, document_id=document_id)
-        with self._services.database.write() as connection:
-            lock_bank(connection, bank_id)
-            if not (ids := connection.scalars(own.where(_PASSAGE)).all()):
-                raise missing(bank_id, "document", document_id)
-            deletion = delete_memories(connection, self._services, bank_id, ids)
-        self._services.embedder.forget()
-        fields = {**dict(deletion), "documents": 1, "document_id": document_id}
-        return DocumentDeletion(**fields, message="the document is deleted")
+    def delete(self, bank_id: str, document_id: str, *, preview: bool = False) -> DocumentDeletion:
+        """Forget the document, and all that rests on it."""
+        request = parse(
+            ForgetRequest, {"document_id": parse_label("document", document_id), "preview": preview}
+        )
+        forgotten, _ = remove(self._services, parse_bank_id(bank_id), request)
+        message = "nothing is deleted in a preview" if preview else "the document is deleted"
+        return DocumentDeletion(**dict(forgotten), document_id=document_id, message=message)
 
 
 def _summaries(bank_id: str, ids: Sequence[str]) -> Statement:

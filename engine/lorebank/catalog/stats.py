@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Date, cast, func, literal, select
 
-from lorebank.catalog.removal import count_rows
 from lorebank.store import tables
+from lorebank.store.emptying import count_rows
 from lorebank.store.sql import Record
 from lorebank.store.tables import llm_usage, memories
 from lorebank.types.banks import BankStats, DailyGrowth, DailyUsage

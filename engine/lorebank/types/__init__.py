@@ -37,7 +37,7 @@ from lorebank.types.mental_models import (
 )
 from lorebank.types.moving import Moved, Reembedding
 from lorebank.types.operations import Operation, OperationListing, OperationPage
-from lorebank.types.pages import Deletion, Listing, Page, Tagged, TaggedListing
+from lorebank.types.pages import Listing, Page, Tagged, TaggedListing
 from lorebank.types.recall import Hit, RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.repair import AliasRequest, MergeRequest, SplitRequest
@@ -53,7 +53,6 @@ __all__ = [
     "BankUpdate",
     "Clearing",
     "Compacted",
-    "Deletion",
     "Directive",
     "DirectiveChange",
     "DirectiveListing",

@@ -6,8 +6,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, ConfigDict, Field, computed_field
 
 from lorebank.types.fields import Label, MemoryType, Metadata, Moment, Origin, Reply, Request, Tags
+from lorebank.types.forget import Forgotten
 from lorebank.types.memory import Memory
-from lorebank.types.pages import Deletion, TaggedListing, from_json
+from lorebank.types.pages import TaggedListing, from_json
 
 
 class MemoryListing(TaggedListing):
@@ -85,7 +86,7 @@ class Retagging(Request):
     """These replace the tags of the document's passages and facts."""
 
 
-class DocumentDeletion(Deletion):
+class DocumentDeletion(Forgotten):
     document_id: str
     message: str
 

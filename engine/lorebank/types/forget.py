@@ -2,10 +2,9 @@
 
 from typing import Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, computed_field, model_validator
 
 from lorebank.types.fields import Label, Origin, Reply, Request
-from lorebank.types.pages import Deletion
 
 
 class ForgetRequest(Request):
@@ -62,16 +61,28 @@ class Loss(Reply):
     """What a trimmed passage would keep."""
 
 
-class Forgotten(Deletion):
+class Forgotten(Reply):
     """What went, or in a preview what would."""
 
+    success: bool = True
     preview: bool = False
+    passages: int = 0
+    facts: int = 0
+    observations: int = 0
+    documents: int = 0
+    entities: int = 0
     answers: int = 0
     """Versions of mental models' answers that were written from what went."""
     trimmed: int = 0
     """Passages that stay, less some of their words."""
     sample: list[Loss] = []
     """In a preview, up to 20 of the memories."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def deleted_count(self) -> int:
+        """The memories of all origins."""
+        return self.passages + self.facts + self.observations
 
 
 class TableSize(Reply):

@@ -1,9 +1,9 @@
-"""What lists and deletions have in common."""
+"""What lists have in common."""
 
 import json
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, computed_field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from lorebank.types.fields import Reply, Request, Tags, Text
 from lorebank.types.filters import TagGroup, TagsMatch
@@ -59,20 +59,3 @@ class Paged(Reply):
 
 class Page(Paged, Generic[T]):
     items: list[T]
-
-
-class Deletion(Reply):
-    """How much went."""
-
-    success: bool = True
-    passages: int = 0
-    facts: int = 0
-    observations: int = 0
-    documents: int = 0
-    entities: int = 0
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def deleted_count(self) -> int:
-        """The memories of all origins."""
-        return self.passages + self.facts + self.observations

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, false, func, or_, select, true
+from sqlalchemy import ColumnElement, Connection, false, func, or_, select, true
 
 from lorebank.store import grounds
 from lorebank.store.sql import Record, Statement, among
@@ -29,7 +29,8 @@ def candidates(bank_id: str, rules: Eviction, now: datetime) -> Statement:
     )
     facts = quoting.lateral()
     weight = func.coalesce(facts.c.importance, memories.c.importance)
-    reasons = [func.coalesce(memories.c.expires_at <= now, False) if rules.expired else false()]
+    expired = func.coalesce(memories.c.expires_at <= now, False)
+    reasons: list[ColumnElement[bool]] = [expired if rules.expired else false()]
     if rules.older_than_days is not None:
         old = memories.c.said_at < now - timedelta(days=rules.older_than_days)
         reasons.append(

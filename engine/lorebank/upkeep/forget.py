@@ -28,20 +28,28 @@ NO_NAMES = Names(())
 
 def forget(runner: Runner, bank_id: str, request: ForgetRequest) -> Forgotten:
     """The words are gone at the commit. Only embedding the trimmed passages comes after it."""
-    services, run = runner.services, None
+    forgotten, run = remove(runner.services, bank_id, request)
+    if run:
+        runner.perform(run, {Lane.QUICK})
+    return forgotten
+
+
+def remove(
+    services: Services, bank_id: str, request: ForgetRequest
+) -> tuple[Forgotten, Run | None]:
+    """Also returns the run that embeds what was trimmed. A document or a bank trims nothing."""
+    run = None
     with bank_turn(services, bank_id, undo=request.preview) as connection:
         if request.everything:
             forgotten = _forget_bank(connection, bank_id, preview=request.preview)
         else:
             tally = _forget_some(connection, services, bank_id, request)
             forgotten = tally.reply(preview=request.preview)
-        if forgotten.trimmed:
+        if forgotten.trimmed and not request.preview:
             run = Run(services, ledger.begin(connection, bank_id, trim.KIND), trim.KIND, {})
     if not request.preview:
         services.embedder.forget()
-        if run:
-            runner.perform(run, {Lane.QUICK})
-    return forgotten
+    return forgotten, run
 
 
 def carry_out(
