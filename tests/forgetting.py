@@ -1,0 +1,73 @@
+"""What the tests of forgetting, eviction, repair and moving share."""
+
+import io
+import json
+from collections import Counter
+
+from lorebank.text.terms import terms
+from support import sql
+
+COUNTS = {"passages", "facts", "observations", "documents", "entities", "answers", "trimmed"}
+
+
+def stored(engine, bank, origin=None):
+    """The text of each memory, superseded or not, in the order that they were made."""
+    rows = sql(engine, "SELECT text, origin FROM memories WHERE bank_id = %s ORDER BY id", bank)
+    return [text for text, made in rows if origin in (None, made)]
+
+
+def id_of(engine, bank, text, origin="extracted"):
+    found = "SELECT id::text FROM memories WHERE bank_id = %s AND text = %s AND origin = %s"
+    return sql(engine, found + " ORDER BY id", bank, text, origin)[0][0]
+
+
+def entity(engine, bank, name):
+    found = "SELECT entity_id::text FROM aliases WHERE bank_id = %s AND name = %s"
+    return sql(engine, found, bank, name)[0][0]
+
+
+def supersede(engine, bank, old, new):
+    link = "INSERT INTO supersessions SELECT bank_id, %s, id, said_at FROM memories"
+    ids = id_of(engine, bank, old), id_of(engine, bank, new)
+    sql(engine, link + " WHERE bank_id = %s AND id = %s", ids[0], bank, ids[1])
+
+
+def exported(engine, bank):
+    file = io.BytesIO()
+    engine.export_bank(bank, file)
+    return file.getvalue()
+
+
+def snapshot(engine, bank):
+    """Every record of the bank's export but the header."""
+    return [json.loads(line) for line in exported(engine, bank).splitlines()[1:]]
+
+
+def previewed(call, engine, bank, **arguments):
+    """Make the call, having checked that its preview changes nothing and counts the same."""
+    before = stored(engine, bank)
+    preview = call(bank, **arguments, preview=True)
+    assert stored(engine, bank) == before
+    done = call(bank, **arguments)
+    assert preview.model_dump(include=COUNTS) == done.model_dump(include=COUNTS)
+    assert done.sample == []
+    assert bool(preview.sample) == bool(done.deleted_count or done.trimmed)
+    assert_consistent(engine, bank)
+    return done
+
+
+def assert_consistent(engine, bank):
+    """The keyword index and every count are what the stored texts imply."""
+
+    def rows(columns, table, rest=""):
+        return sql(engine, f"SELECT {columns} FROM {table} WHERE bank_id = %s {rest}", bank)
+
+    indexed = rows("id, text", "memories", "AND length IS NOT NULL")
+    found = {key: Counter(terms(text)) for key, text in indexed}
+    posted = [(key, term, n) for key, each in found.items() for term, n in each.items()]
+    assert sorted(rows("memory_id, term, frequency", "postings")) == sorted(posted)
+    assert dict(rows("term, memory_count", "vocabulary")) == Counter(t for _, t, _ in posted)
+    totals = (len(found), sum(n for *_, n in posted))
+    assert rows("memory_count, term_count", "banks") in ([totals], [] if not found else None)
+    mentioned = Counter(key for (key,) in rows("entity_id", "mentions"))
+    assert dict(rows("id, mention_count", "entities", "AND mention_count <> 0")) == mentioned
