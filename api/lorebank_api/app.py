@@ -9,6 +9,7 @@ from lorebank_api.calls import Threads
 from lorebank_api.errors import DOCUMENTED, handle_errors
 from lorebank_api.routes import (
     banks,
+    change,
     directives,
     documents,
     entities,
@@ -24,6 +25,7 @@ from lorebank_api.urls import CheckedURLs
 
 ROUTERS = (
     memories.router,
+    change.router,
     banks.router,
     documents.router,
     entities.router,

@@ -25,18 +25,23 @@ from lorebank.retain.pipeline import retain
 from lorebank.services import open_services
 from lorebank.settings import Settings, read_settings
 from lorebank.types.banks import Health
+from lorebank.types.change import Consolidation, Correction
 from lorebank.types.fields import parse, parse_bank_id, request_from
 from lorebank.types.forget import Compacted, EvictRequest, ForgetRequest, Forgotten
+from lorebank.types.memory import Memory
 from lorebank.types.moving import Moved, Reembedding
 from lorebank.types.recall import RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.retain import Item, RetainRequest, RetainResult
 from lorebank.upkeep.compact import compact
+from lorebank.upkeep.correct import correct
 from lorebank.upkeep.evict import evict
 from lorebank.upkeep.exporting import export_bank, export_to_path
 from lorebank.upkeep.forget import forget
+from lorebank.upkeep.history import history
 from lorebank.upkeep.importing import import_bank
 from lorebank.upkeep.reembed import reembed, reembed_later
+from lorebank.upkeep.unowned import consolidate
 
 Content = str | Item | Mapping[str, Any]
 
@@ -87,6 +92,19 @@ class Lorebank:
         """Answer a question from memory, with citations. The options are `ReflectRequest`'s."""
         request = request_from(ReflectRequest, query, options)
         return reflect(self._services, parse_bank_id(bank_id), request)
+
+    def correct(self, bank_id: str, memory_id: str, text: str, **options: Any) -> Memory:
+        """Supersede a memory by a new one. The options are `Correction`'s fields."""
+        correction = parse(Correction, {"text": text, **options})
+        return correct(self._services, parse_bank_id(bank_id), memory_id, correction)
+
+    def history(self, bank_id: str, memory_id: str) -> list[Memory]:
+        """A memory with what it superseded and what superseded it, oldest first."""
+        return history(self._services, parse_bank_id(bank_id), memory_id)
+
+    def consolidate(self, bank_id: str) -> Consolidation:
+        """Queue the making of observations from new facts now, rather than after a pause."""
+        return consolidate(self._services, parse_bank_id(bank_id))
 
     def extract_backlog(self, bank_id: str) -> str | None:
         """Queue extraction of what was retained with no LLM, or failed.

@@ -4,15 +4,19 @@ from lorebank.jobs.run import Plans
 from lorebank.jobs.worker import Chore
 from lorebank.retain.extract import EXTRACT
 from lorebank.retain.index import INDEX
+from lorebank.upkeep.consolidate import CONSOLIDATE
 from lorebank.upkeep.evict import EVICT, schedule_evictions
+from lorebank.upkeep.reconcile import RECONCILE
 from lorebank.upkeep.reembed import REEMBED
 from lorebank.upkeep.refresh import REFRESH
 from lorebank.upkeep.trim import REINDEX
+from lorebank.upkeep.unowned import take_on_backlog
 from lorebank.upkeep.watch import watch_mental_models
 
 PLANS: Plans = {
-    "retain": (INDEX, EXTRACT),
-    "extract": (INDEX, REINDEX, EXTRACT),
+    "retain": (INDEX, EXTRACT, RECONCILE),
+    "extract": (INDEX, REINDEX, EXTRACT, RECONCILE),
+    "consolidate": (CONSOLIDATE,),
     "refresh_mental_model": REFRESH,
     "reindex": (REINDEX,),
     "evict": (EVICT,),
@@ -22,5 +26,6 @@ PLANS: Plans = {
 
 CHORES: tuple[Chore, ...] = (
     schedule_evictions,
+    take_on_backlog,
     watch_mental_models,
 )

@@ -21,6 +21,7 @@ from lorebank.types.catalog import (
     MemoryListing,
     Retagging,
 )
+from lorebank.types.change import Consolidation, Correction
 from lorebank.types.config import BankConfig
 from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
 from lorebank.types.filters import Filter
@@ -53,6 +54,8 @@ __all__ = [
     "BankUpdate",
     "Clearing",
     "Compacted",
+    "Consolidation",
+    "Correction",
     "Directive",
     "DirectiveChange",
     "DirectiveListing",
