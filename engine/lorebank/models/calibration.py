@@ -1,6 +1,10 @@
 """Learn what an embedder's cosines mean: one model's 0.8 is another's 0.2."""
 
+from dataclasses import dataclass
+from functools import lru_cache
+
 import numpy as np
+from numpy.typing import NDArray
 
 from lorebank.models.embedder import Embedder
 
@@ -18,11 +22,44 @@ _PAIRS = (
     ("Who won the final?", "The northern team took the cup after extra time."),
     ("How do I prune roses?", "Cut each rose stem just above an outward-facing bud."),
 )
+_CENTRING = 0.7
+
+Vectors = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Centre:
+    """Some texts are close to every query, and some queries to every text. This takes that out."""
+
+    query: Vectors
+    text: Vectors
+    unrelated: float
+    related: float
+
+    def affinity(self, query: Vectors) -> tuple[Vectors, float]:
+        """`vector @ text + offset` is about 0 if unrelated, 1 if it answers."""
+        scale = max(self.related - self.unrelated, 0.01)
+        centred = query - self.query
+        return centred / scale, -(float(centred @ self.text) + self.unrelated) / scale
 
 
 def usual_cosines(embedder: Embedder) -> tuple[float, float]:
     """The mean cosine of a question with an unrelated text, and with its answer."""
+    return _means(*_embedded(embedder))
+
+
+@lru_cache(maxsize=4)
+def centre_of(embedder: Embedder) -> Centre:
+    questions, answers = _embedded(embedder)
+    query, text = _CENTRING * questions.mean(axis=0), _CENTRING * answers.mean(axis=0)
+    return Centre(query, text, *_means(questions - query, answers - text))
+
+
+def _embedded(embedder: Embedder) -> tuple[Vectors, Vectors]:
     questions = np.stack([embedder.embed_query(question) for question, _ in _PAIRS])
-    cosines = questions @ embedder.embed_passages([answer for _, answer in _PAIRS]).T
-    own = np.eye(len(_PAIRS), dtype=bool)
-    return float(cosines[~own].mean()), float(cosines[own].mean())
+    return questions, embedder.embed_passages([answer for _, answer in _PAIRS])
+
+
+def _means(questions: Vectors, answers: Vectors) -> tuple[float, float]:
+    products, own = questions @ answers.T, np.eye(len(_PAIRS), dtype=bool)
+    return float(products[~own].mean()), float(products[own].mean())

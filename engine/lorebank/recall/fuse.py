@@ -11,6 +11,7 @@ from lorebank.recall.temporal import nearness
 from lorebank.recall.weights import FUSION
 from lorebank.text.dates import Period
 
+_BY_HOP = ("hop", "terms_on_path")
 _FULL_LENGTH = 20  # terms; a shorter text is less likely to hold an answer
 
 
@@ -57,8 +58,12 @@ class _Context:
     def slot(self, candidate: Candidate) -> _Slot:
         return self._slots[_place(candidate)]
 
+    def source_of(self, candidate: Candidate) -> Candidate | None:
+        link = candidate.link
+        return self.by_id.get(link.source_id) if link and link.source_id else None
+
     def signals(self, candidate: Candidate) -> dict[str, float]:
-        """Each is what the surroundings have and the candidate lacks, so a lone text loses nothing."""
+        """What the surroundings have and the candidate lacks, so a lone text loses nothing."""
         slot, own = self.slot(candidate), candidate.match
         before = max(0, slot.before.match - own) if slot.before else 0
         after = max(0, slot.after.match - own) if slot.after else 0
@@ -96,19 +101,35 @@ def fuse(gathered: Gathered, query: Query) -> list[Candidate]:
             "asks": candidate.asks,
         }
         _add_up(candidate)
+    for candidate in gathered.candidates:
+        slot = context.slot(candidate)
+        if source := context.source_of(candidate):
+            _keep_behind_source(candidate, source)
         if candidate.echo_of in context.by_id:
             candidate.outcome = f"says the same as {candidate.echo_of}"
         elif candidate.id in listed or slot.before or slot.after:
             ranked.append(candidate)
-    return sorted(ranked, key=lambda c: (c.fused, c.said_at, c.id), reverse=True)
+    return sorted(ranked, key=lambda c: (c.final, c.said_at, c.id), reverse=True)
 
 
-def reconsider(candidate: Candidate, similarity: float, terms_kept: float) -> None:
+def reconsider(candidate: Candidate, terms_kept: float, similarity: float, affinity: float) -> None:
     """Score a passage by what is left of it."""
     candidate.coverage *= terms_kept
     candidate.signals["keyword"] = candidate.keyword = candidate.keyword * terms_kept
     candidate.signals["similarity"] = candidate.similarity = similarity
+    candidate.affinity = affinity
     _add_up(candidate)
+
+
+def points(candidate: Candidate, *signals: str) -> float:
+    return sum(FUSION[name] * candidate.signals[name] for name in signals)
+
+
+def _keep_behind_source(candidate: Candidate, source: Candidate) -> None:
+    """A hop may bring a memory up to the one that led to it, but not past it."""
+    unaided, source_unaided = (c.fused - points(c, *_BY_HOP) for c in (candidate, source))
+    if unaided < source_unaided:
+        candidate.final = min(candidate.fused, (unaided + 99 * source.fused) / 100)
 
 
 def _add_up(candidate: Candidate) -> None:
@@ -117,8 +138,7 @@ def _add_up(candidate: Candidate) -> None:
 
 
 def _graph(candidate: Candidate, context: _Context) -> dict[str, float]:
-    link = candidate.link
-    source = context.by_id.get(link.source_id) if link and link.source_id else None
+    link, source = candidate.link, context.source_of(candidate)
     hop = link.strength if link and link.source_id else 0
     return {
         "subject_named": bool(candidate.subject_named),
@@ -132,5 +152,6 @@ def _time(candidate: Candidate, query: Query) -> dict[str, float]:
     occurred = Period(start, end) if query.window and start and end else None
     return {
         "in_window": nearness(query.window, candidate.said_at, occurred) if query.window else 0,
+        "dated": start is not None,
         "gives_date": query.asks_when and start is not None,
     }

@@ -6,13 +6,14 @@ from itertools import chain
 
 from lorebank.recall import graph, keyword, semantic, temporal
 from lorebank.recall.keyword import Keywords
+from lorebank.recall.meaning import Meaning
 from lorebank.recall.pool import Candidate, load_pool
 from lorebank.recall.probe import Probe
 from lorebank.recall.stopwatch import Stopwatch
 from lorebank.types.recall import RecallRequest, Strategy
 
 _SEED_SPREAD = 0.6  # a hit that matches this much less than the best is too weak to walk from
-_FOREIGN_TRUST = 0.2  # in an English embedder's opinion of another script
+_WORDS_ALONE = 1.6  # the usual affinity of a text that has all of the query's terms
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Gathered:
 def gather(probe: Probe, request: RecallRequest, watch: Stopwatch) -> Gathered:
     wanted = request.strategies
     with watch.stage("semantic"):
-        cosines = semantic.search(probe) if probe.vector else {}
+        cosines = semantic.search(probe)
     with watch.stage("keyword"):
         keywords = keyword.search(probe) if "keyword" in wanted else Keywords()
     with watch.stage("temporal"):
         dated = temporal.search(probe)
     with watch.stage("graph"):
-        first = _first_ranking(probe, cosines, keywords)
+        first = _first_ranking(probe.meaning, cosines, keywords)
         named = graph.from_query(probe)
         hops = request.hops if "graph" in wanted else 0
         links = {**named, **graph.walk(probe, _seeds(probe, first, named), hops)}
@@ -54,19 +55,17 @@ def gather(probe: Probe, request: RecallRequest, watch: Stopwatch) -> Gathered:
     return Gathered(candidates, {name: lists[name] for name in wanted}, keywords)
 
 
-def _similarity(probe: Probe, cosine: float) -> float:
-    similarity = probe.space.similarity(cosine)
-    return similarity if probe.query.understood else _FOREIGN_TRUST * similarity
-
-
 def _first_ranking(
-    probe: Probe, cosines: Mapping[str, float], keywords: Keywords
+    meaning: Meaning | None, cosines: Mapping[str, float], keywords: Keywords
 ) -> dict[str, float]:
     """A rough order, to choose the hits to look around and to walk from."""
-    floor = min(cosines.values(), default=probe.space.unrelated)
+    similar = (
+        {key: meaning.similarity(cosine) for key, cosine in cosines.items()} if meaning else {}
+    )
+    floor = min(similar.values(), default=0)
     matches = {
-        key: _similarity(probe, cosines.get(key, floor)) + keywords.strength(key)
-        for key in {**cosines, **keywords.matches}
+        key: similar.get(key, floor) + keywords.strength(key)
+        for key in {**similar, **keywords.matches}
     }
     return dict(sorted(matches.items(), key=lambda pair: -pair[1]))
 
@@ -89,6 +88,10 @@ def _annotate(
     if found := keywords.matches.get(candidate.id):
         candidate.bm25, candidate.terms, candidate.coverage = found
         candidate.keyword = keywords.strength(candidate.id)
-    # With no vector to compare, its words stand in for its meaning.
-    cosine = candidate.cosine
-    candidate.similarity = candidate.coverage if cosine is None else _similarity(probe, cosine)
+    meaning, cosine, centred = probe.meaning, candidate.cosine, candidate.centred_product
+    if meaning and cosine is not None and centred is not None:
+        candidate.similarity = meaning.similarity(cosine)
+        candidate.affinity = meaning.affinity(centred)
+    if cosine is None or not probe.query.understood:  # its words stand in for its meaning
+        candidate.similarity = max(candidate.similarity, candidate.coverage)
+        candidate.affinity = max(candidate.affinity, _WORDS_ALONE * candidate.coverage)

@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 from lorebank.errors import ModelError
 from lorebank.recall import reply, semantic, trace
 from lorebank.recall.budgets import EFFORTS
-from lorebank.recall.fuse import fuse, reconsider
+from lorebank.recall.fuse import fuse
 from lorebank.recall.gather import Gathered, gather
+from lorebank.recall.meaning import Meaning, meaning_of
 from lorebank.recall.pack import pack
 from lorebank.recall.pool import Candidate
 from lorebank.recall.probe import Probe
@@ -23,14 +24,12 @@ from lorebank.recall.query import (
 )
 from lorebank.recall.rerank import rerank
 from lorebank.recall.scoring import score
-from lorebank.recall.shortlist import Finalist, load_finalists
+from lorebank.recall.shortlist import Finalist, load_finalists, reconsider_cut
 from lorebank.recall.stopwatch import Stopwatch
 from lorebank.recall.survey import Survey, survey
 from lorebank.services import Services
 from lorebank.store.database import tune
 from lorebank.store.scope import Conditions, Scope
-from lorebank.store.vectors import Vector, as_literal
-from lorebank.text.terms import terms
 from lorebank.text.tokens import estimate_tokens
 from lorebank.types.recall import Explanation, RecallRequest, RecallResult, Strategy
 
@@ -69,12 +68,12 @@ class _Recall:
         with self.watch.stage("query"):
             query = self._read_query()
         with self.watch.stage("embed"):
-            vector = self._embed(query)
+            meaning = self._embed(query)
         found = _Found()
         with self.services.database.read(plan_cache_mode="force_generic_plan") as connection:
             for scope in self.scopes:
-                self._search(connection, scope, query, vector, found)
-        ranked = self._rank(query, vector, found)
+                self._search(connection, scope, query, meaning, found)
+        ranked = self._rank(query, meaning, found)
         with self.watch.stage("pack"):
             chosen = pack(ranked, self.request, self.limit)
             hits = [reply.hit(finalist, found.texts) for finalist in chosen]
@@ -103,11 +102,11 @@ class _Recall:
         rarity = {term: bank.idf(n) for bank in banks if bank for term, n in bank.holders.items()}
         return condense(pieces, rarity)
 
-    def _embed(self, query: Query) -> Vector | None:
+    def _embed(self, query: Query) -> Meaning | None:
         if "semantic" not in self.request.strategies:
             return None
         try:
-            return self.services.embedder.embed_query(query.text)
+            return meaning_of(query, self.services.embedder, self.services.space)
         except ModelError as error:
             self.degraded.append(f"no semantic search: {error}")
             return None
@@ -117,22 +116,22 @@ class _Recall:
         connection: Connection,
         scope: Scope,
         query: Query,
-        vector: Vector | None,
+        meaning: Meaning | None,
         found: _Found,
     ) -> None:
         with self.watch.stage("survey"):
             bank = survey(connection, scope.bank_id, query.terms, query)
         if not bank:
             return
-        space, literal = self.services.space, None if vector is None else as_literal(vector)
-        if literal and bank.embedder_id != space.id:
+        space = self.services.space
+        if meaning and bank.embedder_id != space.id:
             self.degraded.append(
                 f"the bank {scope.bank_id!r} is not all embedded with {space.name}, so semantic "
-                "search misses some of it"
+                "search misses some of it; run `memory-api reembed`"
             )
         if scope.conditions.narrow and bank.size > semantic.EXACT_ROWS:
             tune(connection, plan_cache_mode="force_custom_plan")  # the filter's values matter
-        probe = Probe(connection, scope, query, bank, self.effort, space, literal)
+        probe = Probe(connection, scope, query, bank, self.effort, meaning)
         self._shortlist(probe, gather(probe, self.request, self.watch), found)
 
     def _shortlist(self, probe: Probe, gathered: Gathered, found: _Found) -> None:
@@ -151,8 +150,8 @@ class _Recall:
         for strategy, ids in gathered.lists.items():
             found.lists.setdefault(strategy, []).extend(ids)
 
-    def _rank(self, query: Query, vector: Vector | None, found: _Found) -> list[Finalist]:
-        self._reconsider_cut_passages(query, vector, found.finalists)
+    def _rank(self, query: Query, meaning: Meaning | None, found: _Found) -> list[Finalist]:
+        reconsider_cut(found.finalists, query, meaning, self.services.embedder)
         ranked = sorted(found.finalists, key=lambda finalist: -finalist.candidate.final)
         wanted = all(bank.config.enable_reranking for bank in found.banks.values())
         readable = is_latin(query.text) or not self.services.settings.is_default("reranker_model")
@@ -166,20 +165,6 @@ class _Recall:
         asked = self.request.half_life_days
         half_lives = {key: asked or bank.config.half_life_days for key, bank in found.banks.items()}
         return score(ranked, self.now, half_lives)
-
-    def _reconsider_cut_passages(
-        self, query: Query, vector: Vector | None, finalists: list[Finalist]
-    ) -> None:
-        """A passage must not rank by a superseded sentence that is no longer shown."""
-        cut = [finalist for finalist in finalists if finalist.text != finalist.loaded.memory.text]
-        for finalist in cut:
-            was = set(terms(finalist.loaded.memory.text)).intersection(query.terms)
-            kept = len(was.intersection(terms(finalist.text))) / len(was) if was else 1
-            similarity = finalist.candidate.similarity * kept
-            if vector is not None:
-                cosine = float(self.services.embedder.embed_passages([finalist.text])[0] @ vector)
-                similarity = self.services.space.similarity(cosine)
-            reconsider(finalist.candidate, similarity, kept)
 
     def _finish(
         self, result: RecallResult, query: Query, found: _Found, chosen: list[Finalist]

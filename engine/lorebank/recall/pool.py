@@ -13,7 +13,7 @@ from lorebank.store.scope import Conditions
 from lorebank.store.sql import BANK, Statement, rows_of
 from lorebank.store.tables import Id, memories, mentions, vectors
 from lorebank.store.threads import PAUSE
-from lorebank.store.vectors import Space
+from lorebank.store.vectors import Space, as_literal, parameter
 
 REACH = 2  # passages on each side
 _SLOT_MEMORIES = 60  # a bound on the passages and facts that one hit brings with it
@@ -40,10 +40,12 @@ class Candidate:
     occurred_start: datetime | None
     occurred_end: datetime | None
     cosine: float | None
+    centred_product: float | None
     subject_named: bool | None
     """The query names its speaker or its heading."""
 
     similarity: float = 0
+    affinity: float = 0
     bm25: float = 0
     keyword: float = 0
     terms: int = 0
@@ -76,8 +78,9 @@ def load_pool(probe: Probe, ids: Collection[str], best: Collection[str]) -> list
     named = probe.bank.named
     rows = probe.run(
         _statement,
-        probe.space if probe.vector else None,
+        probe.space,
         bool(named),
+        centred=as_literal(probe.meaning.centred) if probe.meaning else None,
         ids=list(ids),
         bests=list(best),
         named=[entity.id for entity in named],
@@ -95,9 +98,13 @@ def _statement(conditions: Conditions, space: Space | None, any_named: bool) -> 
         *row["asks", "length", "importance", "said_at", "occurred_start", "occurred_end"],
     ).where(row.bank_id == BANK, row.id == pool.c.id)
     memory = one.limit(1).lateral()
-    cosine = _cosine(space, memory.c.id) if space else null()
     subject_named = _subject_named(memory.c.id) if any_named else false()
-    return select(memory, cosine, subject_named).select_from(pool.join(memory, true()))
+    joined = pool.join(memory, true())
+    if not space:
+        no_products = null().label("cosine"), null().label("centred")
+        return select(memory, *no_products, subject_named).select_from(joined)
+    products = _products(space, memory.c.id).lateral()
+    return select(memory, products, subject_named).select_from(joined.outerjoin(products, true()))
 
 
 def _around_best(conditions: Conditions) -> Statement:
@@ -115,11 +122,10 @@ def _around_best(conditions: Conditions) -> Statement:
     return select(near.c.id).select_from(best.join(place, true()).join(near, true()))
 
 
-def _cosine(space: Space, memory_id: ColumnElement[str]) -> ColumnElement[float]:
-    own = select(-space.distance(vectors)).where(
-        space.holds(vectors), vectors.c.memory_id == memory_id
-    )
-    return own.scalar_subquery()
+def _products(space: Space, memory_id: ColumnElement[str]) -> Statement:
+    centred = func.inner_product(vectors.c.embedding, parameter("centred"))
+    own = select(-space.distance(vectors), centred).correlate_except(vectors)
+    return own.where(space.holds(vectors), vectors.c.memory_id == memory_id).limit(1)
 
 
 def _subject_named(memory_id: ColumnElement[str]) -> ColumnElement[bool]:

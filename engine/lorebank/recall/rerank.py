@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from lorebank.models.reranker import Reranker
 from lorebank.recall.budgets import Effort
+from lorebank.recall.fuse import points
 from lorebank.recall.query import Query
 from lorebank.recall.shortlist import Finalist
-from lorebank.recall.weights import RERANKER
+from lorebank.recall.weights import RERANKING
 from lorebank.text.tokens import estimate_tokens, shorten
 
 PAIR_TOKENS = 256
-_LEAD_IN_TOKENS = 40
+_LEAD_IN_TOKENS = 32
 
 
 def rerank(
@@ -28,8 +29,9 @@ def rerank(
         return None
     read = ranked[: len(texts)]
     for finalist, logit in zip(read, logits, strict=True):
-        finalist.candidate.reranker = logit
-        finalist.candidate.final += RERANKER * logit
+        candidate, match = finalist.candidate, points(finalist.candidate, "similarity", "keyword")
+        candidate.reranker = logit
+        candidate.final += RERANKING["logit"] * logit + RERANKING["match"] * match
     return sorted(read, key=lambda finalist: -finalist.candidate.final) + ranked[len(texts) :]
 
 
@@ -44,7 +46,7 @@ def _affordable(query: Query, ranked: Sequence[Finalist], tokens: int) -> list[s
 
 
 def _as_read(finalist: Finalist) -> str:
-    """A reply is read after the end of what it replies to. A fact stands alone."""
+    """A reply is read after the question that it replies to. A fact stands alone."""
     if not finalist.lead_in or finalist.candidate.source_id:
         return finalist.text
     ending = shorten(finalist.lead_in[::-1], _LEAD_IN_TOKENS)[::-1]

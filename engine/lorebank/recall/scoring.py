@@ -6,8 +6,11 @@ from datetime import datetime, timedelta
 
 from lorebank.recall.pool import Candidate
 from lorebank.recall.shortlist import Finalist
+from lorebank.recall.weights import RELEVANCE, RERANKED_RELEVANCE
 
 ANSWER = 0.5
+_NO_MATCH = -11.5  # the logit below which an MS MARCO cross-encoder tells nothing apart
+_IN_WINDOW = 1.0  # log odds; a date in the query is seldom in the text
 _BY_HOP = 0.5  # the most that a memory takes of the relevance of the one that led to it
 
 # What one half-life of age costs an answer, and a doubling of importance gains it, in rank points.
@@ -19,12 +22,19 @@ def sigmoid(logit: float) -> float:
     return 0.5 + 0.5 * math.tanh(logit / 2)
 
 
-def relevance(candidate: Candidate) -> float:
-    """How likely the text is to answer, whatever else the bank holds."""
-    own = -3.6 + 4.5 * candidate.similarity + 2.0 * candidate.coverage
+def evidence(candidate: Candidate) -> dict[str, float]:
+    """What says that the text answers, whatever else the bank holds."""
+    asked = candidate.signals["terms_nearby"] if candidate.signals["question_before"] else 0
+    found = {"base": 1, "affinity": candidate.affinity, "coverage": candidate.coverage + asked}
     if candidate.reranker is not None:
-        own = 0.7 * own + 0.2 * (candidate.reranker + 5)
-    return sigmoid(own + 1.5 * candidate.signals["in_window"])
+        found["verdict"] = math.log1p(max(0, candidate.reranker - _NO_MATCH))
+    return found
+
+
+def relevance(candidate: Candidate) -> float:
+    weights = RELEVANCE if candidate.reranker is None else RERANKED_RELEVANCE
+    odds = sum(weights[name] * value for name, value in evidence(candidate).items())
+    return sigmoid(odds + _IN_WINDOW * candidate.signals["in_window"])
 
 
 def score(

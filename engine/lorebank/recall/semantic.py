@@ -19,6 +19,8 @@ _DEPTH: Any = bindparam("depth")
 
 def search(probe: Probe) -> dict[str, float]:
     """Ids with their cosines, best first."""
+    if not probe.space:
+        return {}
     if probe.bank.size > EXACT_ROWS and probe.scope.conditions.narrow and _scope_is_small(probe):
         return _run(probe, _within_scope, probe.space)
     if probe.bank.size > EXACT_ROWS and probe.space.indexed:

@@ -24,7 +24,7 @@ def search(probe: Probe) -> list[str]:
     bounds = {"start": window.start, "end": window.end, "told_by": window.end + AFTERMATH}
     rows = probe.run(
         _statement,
-        probe.space if probe.vector else None,
+        probe.space,
         earliest=max(window.start, datetime(3, 1, 1, tzinfo=window.start.tzinfo)) - _LONGEST_EVENT,
         depth=probe.effort.depth // 2,
         **bounds,
@@ -35,7 +35,7 @@ def search(probe: Probe) -> list[str]:
 def nearness(window: Period, said_at: datetime, occurred: Period | None) -> float:
     """1 inside the window, less in its aftermath or for an event that only overlaps it, else 0."""
     late = (said_at - window.end) / AFTERMATH
-    told = 0.0 if said_at < window.start else min(1.0, max(0.0, 1 - late))
+    told = 0.0 if said_at < window.start else 1.0 if late <= 0 else max(0.0, 0.6 * (1 - late))
     if not occurred:
         return told
     if occurred.start > window.end or occurred.end < window.start:

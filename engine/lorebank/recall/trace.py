@@ -6,6 +6,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from lorebank.recall.pool import Candidate
 from lorebank.recall.query import Query
+from lorebank.recall.scoring import evidence
 from lorebank.store.ids import as_id
 from lorebank.store.scope import Conditions, Scope
 from lorebank.store.sql import BANK, Statement
@@ -47,12 +48,18 @@ def _traced(candidate: Candidate, places: Mapping[str, dict[Strategy, int]]) -> 
     return TracedMemory(
         id=candidate.id,
         bank_id=candidate.bank_id,
+        document_id=candidate.document_id,
         ranks=places.get(candidate.id, {}),
-        signals={name: round(value, 4) for name, value in candidate.signals.items() if value},
+        signals=_nonzero(candidate.signals),
+        evidence=_nonzero(evidence(candidate)),
         fused=round(candidate.fused, 4),
         reranker=candidate.reranker,
         outcome=candidate.outcome,
     )
+
+
+def _nonzero(values: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(value, 4) for name, value in values.items() if value}
 
 
 def explain_candidate(candidate: Candidate, lists: Lists) -> Explanation:

@@ -14,9 +14,15 @@ FUSION = {
     "hop": 3.0,
     "terms_on_path": 5.0,
     "in_window": 3.5,
+    "dated": 0.3,
     "gives_date": 1.5,
     "length": 0.5,
     "asks": -0.6,
 }
 
-RERANKER = 0.4  # for each unit of the cross-encoder's logit
+# The cross-encoder's logit takes the place of a part of `similarity` and `keyword`.
+RERANKING = {"logit": 0.4, "match": -0.5}
+
+# The log odds that a text answers, which is its `score`, without the cross-encoder and with it.
+RELEVANCE = {"base": -4.5, "affinity": 4.0, "coverage": 2.0}
+RERANKED_RELEVANCE = {"base": -4.5, "affinity": 3.0, "coverage": 0.0, "verdict": 1.0}

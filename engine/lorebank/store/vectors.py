@@ -43,7 +43,11 @@ class _Literal(UserDefinedType[str]):
         return "HALFVEC"
 
 
-_QUERY = cast(bindparam("vector", type_=_Literal()), _Literal())
+def parameter(name: str) -> ColumnElement[str]:
+    return cast(bindparam(name, type_=_Literal()), _Literal())
+
+
+_QUERY = parameter("vector")
 
 
 def as_literal(vector: Vector) -> str:

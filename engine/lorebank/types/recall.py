@@ -119,9 +119,13 @@ class Hit(Memory):
 class TracedMemory(Reply):
     id: str
     bank_id: str
+    document_id: str | None
     ranks: dict[Strategy, int]
     """Its place in each strategy's list, from 1."""
     signals: dict[str, float]
+    """What its place rests on. Their weighted sum is `fused`."""
+    evidence: dict[str, float]
+    """What its `score` rests on."""
     fused: float
     reranker: float | None
     outcome: str
