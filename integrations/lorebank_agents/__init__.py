@@ -1,0 +1,1 @@
+"""Memory for the OpenAI Agents SDK."""

@@ -1,0 +1,192 @@
+"""A bank and how an agent uses it: what the framework integrations share."""
+
+import logging
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+
+from typing_extensions import Unpack
+
+from lorebank_client import options as o
+from lorebank_client.banks import POLL
+from lorebank_client.client import Api, AsyncClient, Client, RetainOptions
+from lorebank_client.errors import AccessError, InvalidInputError, LorebankError, NotFoundError
+from lorebank_client.replies import Hit, ReflectResult, RetainResult
+from lorebank_client.runners import Awaiting, Blocking, Planning, Steps
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Budget = Literal["low", "mid", "high"]
+
+log = logging.getLogger("lorebank_client")
+
+_LONG_TEXT = 8_000  # characters
+_LONG_TEXT_SECONDS = 5.0  # how long a save waits for a long text to become searchable
+_STALL_SECONDS = 30.0  # saving and searching wait on no LLM, so a server this slow is stuck
+
+
+def _blocking(
+    describe: Callable[Concatenate["Binding", P], Steps[T]],
+) -> Callable[Concatenate["Binding", P], T]:
+    def method(self: "Binding", /, *arguments: P.args, **options: P.kwargs) -> T:
+        return Blocking().run(describe(self, *arguments, **options))
+
+    method.__doc__ = describe.__doc__
+    return method
+
+
+def _awaiting(
+    describe: Callable[Concatenate["Binding", P], Steps[T]],
+) -> Callable[Concatenate["Binding", P], Coroutine[Any, Any, T]]:
+    async def method(self: "Binding", /, *arguments: P.args, **options: P.kwargs) -> T:
+        runner = self.client._runner if isinstance(self.client, AsyncClient) else Awaiting()
+        return await runner.run(describe(self, *arguments, **options))
+
+    method.__doc__ = describe.__doc__
+    return method
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Holds no connection or lock, so it can be copied; vary it with `dataclasses.replace`.
+
+    A call that fails logs a warning and gives None, [] or False. With `strict`, it raises.
+    """
+
+    bank_id: str
+    _: KW_ONLY
+    mission: str | None = None
+    budget: Budget | None = None
+    """By default, `mid` for a search and `low` for reflect."""
+    tags: Sequence[str] = ()
+    """Put on whatever is saved."""
+    recall_tags: Sequence[str] = ()
+    """Only memories with one of these tags can be read or deleted."""
+    half_life_days: float | None = None
+    also_banks: Sequence[str] = ()
+    """Further banks to read. They are never changed."""
+    strict: bool = False
+    client: Client | AsyncClient | None = None
+    """By default, the server that is configured at the time of each call."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.bank_id, str) or not self.bank_id.strip() or "/" in self.bank_id:
+            raise InvalidInputError(f"bank_id: must be a name with no slash, not {self.bank_id!r}")
+        if self.budget not in (None, "low", "mid", "high"):
+            raise InvalidInputError(f"budget: must be low, mid or high, not {self.budget!r}")
+        if self.half_life_days is not None and not self.half_life_days > 0:
+            raise InvalidInputError("half_life_days: must be above 0")
+        for name in ("tags", "recall_tags", "also_banks"):
+            object.__setattr__(self, name, _names(getattr(self, name)))
+
+    def _save(self, text: str, **options: Unpack[RetainOptions]) -> Steps[RetainResult | None]:
+        """Retain a text so that the next search finds it. The LLM's work is left to the server."""
+        if not text.strip():
+            return None
+        options["tags"] = [*self.tags, *_names(options.get("tags"))]
+        what = f"save {len(text):,} characters starting {text[:80]!r}"
+        return (yield from self._guarded(what, self._retain(text, options), None))
+
+    def _search(self, query: str, **options: Unpack[o.RecallOptions]) -> Steps[list[Hit]]:
+        """Recall's results. The options go before the binding's own, unless they are None."""
+        if not query.strip():
+            return []
+        return (yield from self._guarded("search", self._recall(query, options), []))
+
+    def _reflect(
+        self, query: str, **options: Unpack[o.ReflectOptions]
+    ) -> Steps[ReflectResult | None]:
+        """Answer a question from memory."""
+        return self._guarded("reflect", self._answer(query, options), None)
+
+    def _delete(self, memory_id: str) -> Steps[bool]:
+        """Forget a memory. False if this binding sees none with that id in its own bank."""
+        return self._guarded(f"delete the memory {memory_id!r}", self._forget(memory_id), False)
+
+    def _reset(self) -> Steps[bool]:
+        """Delete the whole bank, whatever the tags, and make it again with its mission."""
+        return self._guarded("reset", self._recreate(), False)
+
+    save, asave = _blocking(_save), _awaiting(_save)
+    search, asearch = _blocking(_search), _awaiting(_search)
+    reflect, areflect = _blocking(_reflect), _awaiting(_reflect)
+    delete, adelete = _blocking(_delete), _awaiting(_delete)
+    reset, areset = _blocking(_reset), _awaiting(_reset)
+
+    def _guarded(self, what: str, steps: Steps[T], fallback: T) -> Steps[T]:
+        try:
+            return (yield from steps)
+        except LorebankError as error:
+            if self.strict:
+                raise
+            log.warning("Lorebank could not %s in the bank %r: %s", what, self.bank_id, error)
+            return fallback
+
+    def _api(self, patience: float = float("inf")) -> Api[Planning]:
+        server = (self.client or Client())._server
+        return Api(replace(server, timeout=min(server.timeout, patience)), Planning())
+
+    def _prepare(self) -> Steps[None]:
+        """The server is asked each time, as another process may have deleted the bank."""
+        if not self.mission:
+            return
+        banks = self._api(_STALL_SECONDS).banks
+        with suppress(AccessError):  # a key that may not change settings can still do the rest
+            with suppress(NotFoundError):
+                if (yield from banks.config(self.bank_id)).config.mission == self.mission:
+                    return
+            yield from banks.put(self.bank_id, mission=self.mission)
+
+    def _retain(self, text: str, options: RetainOptions) -> Steps[RetainResult | None]:
+        yield from self._prepare()
+        api, long = self._api(_STALL_SECONDS), len(text) > _LONG_TEXT
+        options = {"run_async": True, "wait": None if long else "searchable", **options}
+        result = yield from api.retain(self.bank_id, text, **options)
+        deadline = time.monotonic() + _LONG_TEXT_SECONDS
+        with suppress(LorebankError):  # the text is durable by now
+            while long and not result.searchable and time.monotonic() < deadline:
+                yield POLL
+                progress = (
+                    yield from api.operations.get(self.bank_id, result.operation_id)
+                ).progress
+                result.searchable = not (progress and progress.detail.get("index"))
+        return result
+
+    def _recall(self, query: str, options: o.RecallOptions) -> Steps[list[Hit]]:
+        yield from self._prepare()
+        api = self._api(_STALL_SECONDS)
+        return (yield from api.recall(self.bank_id, query, **self._scoped(options))).results
+
+    def _answer(self, query: str, options: o.ReflectOptions) -> Steps[ReflectResult | None]:
+        yield from self._prepare()
+        return (yield from self._api().reflect(self.bank_id, query, **self._scoped(options)))
+
+    def _forget(self, memory_id: str) -> Steps[bool]:
+        api = self._api()
+        with suppress(NotFoundError):
+            memory = yield from api.memories.get(self.bank_id, memory_id)
+            if not self.recall_tags or set(memory.tags) & set(self.recall_tags):
+                yield from api.forget(self.bank_id, memory_id=memory_id)
+                return True
+        return False
+
+    def _recreate(self) -> Steps[bool]:
+        banks = self._api().banks
+        yield from banks.delete(self.bank_id)
+        yield from banks.put(self.bank_id, mission=self.mission)
+        return True
+
+    def _scoped(self, options: o.RecallOptions | o.ReflectOptions) -> dict[str, Any]:
+        """`recall_tags` is a group of its own, so a call's tags can only narrow it."""
+        given: dict[str, Any] = {name: v for name, v in options.items() if v is not None}
+        if self.recall_tags:
+            own = {"tags": self.recall_tags, "match": "any_strict"}
+            given["tag_groups"] = [own, *given.get("tag_groups", ())]
+        defaults = {"budget": self.budget, "half_life_days": self.half_life_days}
+        return {**defaults, "also_banks": self.also_banks, **given}
+
+
+def _names(value: Sequence[str] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())

@@ -1,0 +1,184 @@
+"""The clients, and the calls that are not in a namespace."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any
+from uuid import uuid4
+
+from typing_extensions import Self, Unpack
+
+from lorebank_client import options as o
+from lorebank_client import replies as r
+from lorebank_client.banks import Banks, Operations
+from lorebank_client.calls import Namespace, R, call
+from lorebank_client.contents import Documents, Entities, Memories
+from lorebank_client.exchange import Call, exchange, path
+from lorebank_client.guidance import Directives, MentalModels
+from lorebank_client.runners import Awaiting, Blocking, Steps
+from lorebank_client.server import Server, find_server
+
+Content = str | o.Item | Mapping[str, Any]
+File = str | Path | IO[bytes]
+
+
+class RetainOptions(o.RetainOptions, o.ItemOptions):
+    """An item's fields apply to all the items that do not set them."""
+
+
+class Api(Namespace[R]):
+    """The whole API. The names and options are those of the in-process engine."""
+
+    def __init__(self, server: Server, runner: R) -> None:
+        super().__init__(server, runner)
+        self.banks = Banks(server, runner)
+        self.memories = Memories(server, runner)
+        self.documents = Documents(server, runner)
+        self.entities = Entities(server, runner)
+        self.operations = Operations(server, runner)
+        self.mental_models = MentalModels(server, runner)
+        self.directives = Directives(server, runner)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    @property
+    def url(self) -> str:
+        return self._server.url
+
+    @call
+    def retain(
+        self, bank_id: str, content: Content | Sequence[Content], **options: Unpack[RetainOptions]
+    ) -> Steps[r.RetainResult]:
+        """Remember a text or several, and make the bank if it is new."""
+        where, body = path(bank_id, "memories"), _retain_body(content, dict(options))
+        return self._ask(r.RetainResult, "POST", where, body=body, repeatable=True)
+
+    @call
+    def recall(
+        self, bank_id: str, query: str, **options: Unpack[o.RecallOptions]
+    ) -> Steps[r.RecallResult]:
+        """Find the memories that bear on a query."""
+        where, body = path(bank_id, "memories", "recall"), {"query": query, **options}
+        return self._ask(r.RecallResult, "POST", where, body=body, repeatable=True)
+
+    @call
+    def reflect(
+        self, bank_id: str, query: str, **options: Unpack[o.ReflectOptions]
+    ) -> Steps[r.ReflectResult]:
+        """Answer a question from memory, with citations."""
+        where, body = path(bank_id, "reflect"), {"query": query, **options}
+        return self._ask(r.ReflectResult, "POST", where, body=body, repeatable=True)
+
+    @call
+    def correct(
+        self, bank_id: str, memory_id: str, text: str, **options: Unpack[o.CorrectMemoryOptions]
+    ) -> Steps[r.Memory]:
+        """Supersede a memory by a new one, and give that. The old one stays in its history."""
+        where = path(bank_id, "memories", memory_id)
+        return self._ask(r.Memory, "PATCH", where, body={"text": text, **options})
+
+    @call
+    def history(self, bank_id: str, memory_id: str) -> Steps[list[r.Memory]]:
+        """A memory's versions, oldest first."""
+        return self._ask(list[r.Memory], "GET", path(bank_id, "memories", memory_id, "history"))
+
+    @call
+    def consolidate(self, bank_id: str) -> Steps[r.Consolidation]:
+        """Start consolidating new facts into observations."""
+        return self._ask(r.Consolidation, "POST", path(bank_id, "consolidate"), repeatable=True)
+
+    @call
+    def forget(self, bank_id: str, **options: Unpack[o.ForgetOptions]) -> Steps[r.Forgotten]:
+        """Forget a `memory_id`, `document_id`, `entity_id` or `everything`, or `preview` that."""
+        return self._ask(r.Forgotten, "POST", path(bank_id, "forget"), body=options)
+
+    @call
+    def evict(self, bank_id: str, **options: Unpack[o.EvictOptions]) -> Steps[r.Forgotten]:
+        """Evict by age, size and expiry. With no rule given, the bank's own apply."""
+        return self._ask(r.Forgotten, "POST", path(bank_id, "evict"), body=options)
+
+    @call
+    def extract_backlog(self, bank_id: str) -> Steps[str | None]:
+        """Queue extraction of what has no facts yet. Gives the operation's id, if any waits."""
+        reply = yield from self._ask(r.Acknowledgement, "POST", path(bank_id, "extract"))
+        return reply.operation_id
+
+    @call
+    def export_bank(self, bank_id: str, file: File) -> Steps[None]:
+        """Write the whole bank as JSON Lines. A path is replaced only by a complete export."""
+        with _replacing(Path(file)) if isinstance(file, str | Path) else nullcontext(file) as sink:
+            yield from exchange(self._server, Call("GET", path(bank_id, "export"), download=sink))
+
+    @call
+    def import_bank(
+        self, bank_id: str, file: File, **options: Unpack[o.ImportBankOptions]
+    ) -> Steps[r.Moved]:
+        """Make a bank from an export, all or nothing."""
+        where = path(bank_id, "import")
+        with Path(file).open("rb") if isinstance(file, str | Path) else nullcontext(file) as source:
+            return (yield from self._ask(r.Moved, "POST", where, query=options, upload=source))
+
+    @call
+    def reembed(self, bank_id: str) -> Steps[r.Reembedding]:
+        """Start embedding the bank with the server's model, or say how far that has come."""
+        return self._ask(r.Reembedding, "POST", path(bank_id, "reembed"), repeatable=True)
+
+    @call
+    def health(self) -> Steps[r.Health]:
+        return self._ask(r.Health, "GET", "/health")
+
+    @call
+    def version(self) -> Steps[r.Version]:
+        return self._ask(r.Version, "GET", "/version")
+
+
+class Client(Api[Blocking]):
+    """Safe to share between threads, to copy and to pickle. It has nothing to close."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, timeout: float | None = None
+    ) -> None:
+        super().__init__(find_server(url, api_key, timeout), Blocking())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Lets the two clients be used alike."""
+
+
+class AsyncClient(Api[Awaiting]):
+    """Works in any asyncio loop. Inside `async with`, calls reuse their connections."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, timeout: float | None = None
+    ) -> None:
+        super().__init__(find_server(url, api_key, timeout), Awaiting())
+
+    async def __aenter__(self) -> Self:
+        self._runner.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.close()
+
+
+def _retain_body(content: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """With an `operation_id`, the server stores the items once however often they are sent."""
+    shared = {name: options.pop(name) for name in o.ItemOptions.__annotations__ if name in options}
+    contents = content if isinstance(content, list | tuple) else [content]
+    items = [{**shared, **(c if isinstance(c, Mapping) else {"content": c})} for c in contents]
+    options["async"] = options.pop("run_async", None)
+    return {**options, "items": items, "operation_id": options.get("operation_id") or str(uuid4())}
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    partial = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,162 @@
+"""One request and its reply: how it is written, when it is sent again, and what failure means."""
+
+import json
+import random
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import date, datetime, timezone
+from email.utils import parsedate_to_datetime
+from typing import IO, Any
+from urllib.parse import quote, urlencode
+
+import httpx
+
+from lorebank_client.errors import InvalidInputError, LorebankError, UnavailableError, error_for
+from lorebank_client.runners import Outcome, Pause, Send, Steps, Upload
+from lorebank_client.server import Server
+
+BANKS = "/v1/default/banks"
+
+_BACKOFF_SECONDS = (0.1, 0.4)
+_LONGEST_PAUSE = 30.0
+_CONNECT_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    path: str
+    query: Mapping[str, Any] = field(default_factory=dict)
+    body: Mapping[str, Any] | None = None
+    repeatable: bool = False
+    """Whether carrying it out twice is harmless. A GET or a PUT always is."""
+    upload: IO[bytes] | None = None
+    download: IO[bytes] | None = None
+
+
+def path(bank_id: str, *parts: str) -> str:
+    """The path of a bank, or of a thing in it. Each part stays one segment, whatever it holds."""
+    return "/".join([BANKS, *map(_segment, (bank_id, *parts))])
+
+
+def _segment(part: str) -> str:
+    if not isinstance(part, str) or not part:
+        raise InvalidInputError(f"an id must be a string that is not empty, and {part!r} is not")
+    quoted = quote(part, safe="", errors="surrogatepass")
+    return quoted.replace(".", "%2E") if part in (".", "..") else quoted
+
+
+def exchange(server: Server, call: Call) -> Steps[httpx.Response]:
+    request = _request(server, call)
+    outcome: Outcome = yield Send(request, call.download)
+    for backoff in _BACKOFF_SECONDS:
+        if not _may_retry(call, outcome):
+            break
+        seconds = max(_asked_pause(outcome), backoff * random.uniform(0.75, 1.25))
+        if seconds > min(server.timeout, _LONGEST_PAUSE):
+            break
+        yield Pause(seconds)
+        outcome = yield Send(request, call.download)
+    if isinstance(outcome, httpx.RequestError):
+        raise _unanswered(server, outcome)
+    if not outcome.is_success:
+        raise _refusal(server, outcome)
+    return outcome
+
+
+def _request(server: Server, call: Call) -> httpx.Request:
+    headers = {"User-Agent": "lorebank-client"}
+    if server.api_key:
+        headers["Authorization"] = f"Bearer {server.api_key}"
+    content: Any = None
+    if call.upload is not None:
+        headers["Content-Type"], content = "application/x-ndjson", iter(())
+    elif call.body is not None:
+        headers["Content-Type"], content = "application/json", _json(call.body).encode()
+    timeout = httpx.Timeout(server.timeout, connect=min(server.timeout, _CONNECT_SECONDS))
+    url = server.url + call.path + _query(call.query)
+    try:
+        request = httpx.Request(call.method, url, headers=headers, content=content)
+    except httpx.InvalidURL as error:
+        raise InvalidInputError(f"an id or an option does not fit in a URL: {error}") from None
+    request.extensions["timeout"] = timeout.as_dict()
+    if call.upload is not None:
+        request.stream = Upload(call.upload)
+    return request
+
+
+def _query(options: Mapping[str, Any]) -> str:
+    """A list of strings is a repeated parameter, and any other structure is JSON."""
+    pairs: list[tuple[str, str]] = []
+    for name, value in json.loads(_json(options)).items():
+        if isinstance(value, list) and all(isinstance(each, str) for each in value):
+            pairs += [(name, each) for each in value]
+        elif value is not None:
+            pairs.append((name, value if isinstance(value, str) else _json(value)))
+    return f"?{urlencode(pairs, errors='surrogatepass')}" if pairs else ""
+
+
+def _json(value: Any) -> str:
+    try:
+        return json.dumps(value, default=_plain, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInputError(f"the request cannot be written as JSON: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _may_retry(call: Call, outcome: Outcome) -> bool:
+    """A timeout is the caller's limit, so it is final. So is a file that was partly moved."""
+    if isinstance(outcome, httpx.ConnectError):
+        return True
+    if call.upload is not None or isinstance(outcome, httpx.TimeoutException):
+        return False
+    repeatable = call.repeatable or call.method in ("GET", "PUT")
+    if isinstance(outcome, httpx.RequestError):
+        return repeatable and call.download is None
+    return outcome.status_code == 429 or (outcome.status_code == 503 and repeatable)
+
+
+def _asked_pause(outcome: Outcome) -> float:
+    asked = outcome.headers.get("Retry-After", "") if isinstance(outcome, httpx.Response) else ""
+    if asked.replace(".", "", 1).isdecimal():
+        return float(asked)
+    try:
+        return (parsedate_to_datetime(asked) - datetime.now(timezone.utc)).total_seconds()
+    except (TypeError, ValueError):
+        return 0
+
+
+def _unanswered(server: Server, error: httpx.RequestError) -> UnavailableError:
+    cause = str(error) or type(error).__name__
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+        return UnavailableError(
+            f"cannot reach Lorebank at {server.url} ({cause}); "
+            "start it with `memory-api`, or set LOREBANK_URL to where it runs"
+        )
+    if isinstance(error, httpx.TimeoutException):
+        cause = f"timed out after {server.timeout:g} s"
+    return UnavailableError(
+        f"no reply from Lorebank at {server.url} ({cause}); it may yet carry out the request"
+    )
+
+
+def _refusal(server: Server, response: httpx.Response) -> LorebankError:
+    status = response.status_code
+    try:
+        detail = str(response.json()["detail"])
+    except (ValueError, LookupError, TypeError):
+        detail = f"{server.url} answered {status} {response.reason_phrase}; is Lorebank there?"
+    if server.api_key:
+        detail = detail.replace(server.api_key, "[the key]")
+    if status == 401:
+        detail += " (the key comes from api_key=, configure() or LOREBANK_API_KEY)"
+    return error_for(status)(detail, status)

@@ -1,0 +1,360 @@
+"""Each call's keyword arguments. Written by integrations/generate.py."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from typing_extensions import Required, TypedDict
+
+
+class Allowance(TypedDict, total=False):
+    max_tokens: int | None
+
+
+class ClearMemoriesOptions(TypedDict, total=False):
+    type: Literal["world", "experience", "observation"] | None
+
+
+class CorrectMemoryOptions(TypedDict, total=False):
+    mentioned_at: datetime | str | None
+    context: str | None
+    occurred_start: datetime | str | None
+    occurred_end: datetime | str | None
+    fact_type: Literal["world", "experience"] | None
+    entities: Sequence[str] | None
+    resolve_entities: Literal[True] | None
+
+
+class CreateDirectiveOptions(TypedDict, total=False):
+    priority: int | None
+    is_active: bool | None
+    tags: Sequence[str] | None
+
+
+class CreateMentalModelOptions(TypedDict, total=False):
+    id: str | None
+    tags: Sequence[str] | None
+    max_tokens: int | None
+    trigger: "Trigger | None"
+
+
+class DeleteBankOptions(TypedDict, total=False):
+    preview: bool | None
+
+
+class DeleteDocumentOptions(TypedDict, total=False):
+    preview: bool | None
+
+
+class Disposition(TypedDict, total=False):
+    skepticism: int | None
+    literalism: int | None
+    empathy: int | None
+
+
+class EvictOptions(TypedDict, total=False):
+    older_than_days: float | None
+    spare_importance: float | None
+    max_memories: int | None
+    expired: bool | None
+    preview: bool | None
+
+
+class Eviction(TypedDict, total=False):
+    older_than_days: float | None
+    spare_importance: float | None
+    max_memories: int | None
+    expired: bool | None
+
+
+class ForgetEntityOptions(TypedDict, total=False):
+    preview: bool | None
+
+
+class ForgetMemoryOptions(TypedDict, total=False):
+    preview: bool | None
+
+
+class ForgetOptions(TypedDict, total=False):
+    memory_id: str | None
+    document_id: str | None
+    entity_id: str | None
+    everything: bool | None
+    preview: bool | None
+
+
+class GetEntityOptions(TypedDict, total=False):
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+
+
+class ImportBankOptions(TypedDict, total=False):
+    replace: bool | None
+
+
+class Include(TypedDict, total=False):
+    entities: "Allowance | None"
+    chunks: "Allowance | None"
+    source_facts: "Allowance | None"
+
+
+class Item(TypedDict, total=False):
+    content: Required[str]
+    timestamp: datetime | str | None
+    context: str | None
+    document_id: str | None
+    update_mode: Literal["replace", "append"] | None
+    thread_id: str | None
+    tags: Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+    entities: "Sequence[ItemEntity] | None"
+    importance: float | None
+    category: str | None
+    expires_at: datetime | str | None
+
+
+class ItemEntity(TypedDict, total=False):
+    text: Required[str]
+    type: str | None
+
+
+class ItemOptions(TypedDict, total=False):
+    timestamp: datetime | str | None
+    context: str | None
+    document_id: str | None
+    update_mode: Literal["replace", "append"] | None
+    thread_id: str | None
+    tags: Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+    entities: "Sequence[ItemEntity] | None"
+    importance: float | None
+    category: str | None
+    expires_at: datetime | str | None
+
+
+class ListBanksOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    q: str | None
+
+
+class ListDirectivesOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    active_only: bool | None
+
+
+class ListDocumentsOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    q: str | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+
+
+class ListEntitiesOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    q: str | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+
+
+class ListMemoriesOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    q: str | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    type: Literal["world", "experience", "observation"] | None
+    origin: Literal["verbatim", "extracted", "consolidated"] | None
+    document_id: str | None
+    entity_id: str | None
+    categories: Sequence[str] | None
+    metadata: Mapping[str, Any] | None
+    since: datetime | str | None
+    until: datetime | str | None
+    as_of: datetime | str | None
+    include_superseded: bool | None
+
+
+class ListMentalModelsOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    detail: str | None
+    exclude_knowledge_pages: bool | None
+
+
+class ListOperationsOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    status: Literal["pending", "processing", "completed", "failed", "cancelled"] | None
+    type: str | None
+
+
+class ListTagsOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+    q: str | None
+
+
+class MinScores(TypedDict, total=False):
+    semantic: float | None
+    keyword: float | None
+    reranker: float | None
+    final: float | None
+
+
+class PutBankOptions(TypedDict, total=False):
+    mission: str | None
+    retain_mission: str | None
+    reflect_mission: str | None
+    disposition_skepticism: int | None
+    disposition_literalism: int | None
+    disposition_empathy: int | None
+    half_life_days: float | None
+    enable_reranking: bool | None
+    enable_observations: bool | None
+    eviction: "Eviction | None"
+    name: str | None
+    disposition: "Disposition | None"
+
+
+class RecallOptions(TypedDict, total=False):
+    types: Sequence[Literal["world", "experience", "observation"]] | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    metadata: Mapping[str, Any] | None
+    categories: Sequence[str] | None
+    since: datetime | str | None
+    until: datetime | str | None
+    as_of: datetime | str | None
+    include_superseded: bool | None
+    also_banks: Sequence[str] | None
+    query_timestamp: datetime | str | None
+    half_life_days: float | None
+    budget: Literal["low", "mid", "high"] | None
+    max_tokens: int | None
+    limit: int | None
+    min_score: float | None
+    min_scores: "MinScores | None"
+    temporal_window: "TemporalWindow | None"
+    strategies: Sequence[Literal["semantic", "keyword", "graph", "temporal"]] | None
+    hops: int | None
+    window: int | None
+    explain: str | None
+    include: "Include | None"
+    trace: bool | None
+
+
+class ReflectOptions(TypedDict, total=False):
+    types: Sequence[Literal["world", "experience", "observation"]] | None
+    tags: Sequence[str] | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    metadata: Mapping[str, Any] | None
+    categories: Sequence[str] | None
+    since: datetime | str | None
+    until: datetime | str | None
+    as_of: datetime | str | None
+    include_superseded: bool | None
+    also_banks: Sequence[str] | None
+    query_timestamp: datetime | str | None
+    half_life_days: float | None
+    budget: Literal["low", "mid", "high"] | None
+    context: str | None
+    max_tokens: int | None
+    response_schema: Mapping[str, Any] | None
+    exclude_mental_models: bool | None
+    exclude_mental_model_ids: Sequence[str] | None
+
+
+class ResetConfigOptions(TypedDict, total=False):
+    names: Sequence[str] | None
+
+
+class RetainOptions(TypedDict, total=False):
+    run_async: bool | None
+    wait: Literal["searchable"] | None
+    extract: bool | None
+    document_tags: Sequence[str] | None
+    operation_id: str | None
+
+
+class SplitEntityOptions(TypedDict, total=False):
+    aliases: Sequence[str] | None
+    memory_ids: Sequence[str] | None
+    name: str | None
+
+
+TagAnd = TypedDict(
+    "TagAnd", {"and": Required["Sequence[TagLeaf | TagAnd | TagOr | TagNot]"]}, total=False
+)
+
+
+class TagLeaf(TypedDict, total=False):
+    tags: Required[Sequence[str]]
+    match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    resolve: Literal["exact"] | None
+
+
+TagNot = TypedDict("TagNot", {"not": Required["TagLeaf | TagAnd | TagOr | TagNot"]}, total=False)
+
+TagOr = TypedDict(
+    "TagOr", {"or": Required["Sequence[TagLeaf | TagAnd | TagOr | TagNot]"]}, total=False
+)
+
+
+class TemporalWindow(TypedDict, total=False):
+    start: Required[datetime | str]
+    end: Required[datetime | str]
+
+
+class Trigger(TypedDict, total=False):
+    refresh_after_consolidation: bool | None
+    min_refresh_interval_seconds: int | None
+    tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
+    tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+    fact_types: Sequence[Literal["world", "experience", "observation"]] | None
+
+
+class UpdateBankOptions(TypedDict, total=False):
+    mission: str | None
+    retain_mission: str | None
+    reflect_mission: str | None
+    disposition_skepticism: int | None
+    disposition_literalism: int | None
+    disposition_empathy: int | None
+    half_life_days: float | None
+    enable_reranking: bool | None
+    enable_observations: bool | None
+    eviction: "Eviction | None"
+    name: str | None
+    disposition: "Disposition | None"
+
+
+class UpdateDirectiveOptions(TypedDict, total=False):
+    name: str | None
+    content: str | None
+    priority: int | None
+    is_active: bool | None
+    tags: Sequence[str] | None
+
+
+class UpdateMentalModelOptions(TypedDict, total=False):
+    name: str | None
+    source_query: str | None
+    tags: Sequence[str] | None
+    max_tokens: int | None
+    trigger: "Trigger | None"

@@ -1,0 +1,641 @@
+"""What the calls give back. Written by integrations/generate.py."""
+
+from __future__ import annotations
+
+from datetime import date, datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Reply(BaseModel):
+    """A newer server's fields are kept, and its new values of a status or a type accepted."""
+
+    model_config = ConfigDict(
+        extra="allow", populate_by_name=True, protected_namespaces=(), defer_build=True
+    )
+
+
+class Acknowledgement(Reply):
+    success: bool = True
+    message: str
+    operation_id: str | None
+
+
+class AppliedDirective(Reply):
+    id: str
+    name: str
+    content: str
+
+
+class Bank(Reply):
+    bank_id: str
+    name: str
+    mission: str
+    disposition: Disposition
+    fact_count: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class BankConfig(Reply):
+    mission: str = ""
+    retain_mission: str = ""
+    reflect_mission: str = ""
+    disposition_skepticism: int = 3
+    disposition_literalism: int = 3
+    disposition_empathy: int = 3
+    half_life_days: float | None = None
+    enable_reranking: bool = True
+    enable_observations: bool = True
+    eviction: Eviction | None = None
+
+
+class BankPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    banks: list[Bank]
+
+
+class BankSettings(Reply):
+    bank_id: str
+    config: BankConfig
+    overrides: dict[str, Any]
+
+
+class BankStats(Reply):
+    bank_id: str
+    total_nodes: int
+    total_links: int
+    total_documents: int
+    total_entities: int
+    total_observations: int
+    nodes_by_origin: dict[str, int]
+    nodes_by_fact_type: dict[str, int]
+    links_by_link_type: dict[str, int]
+    links_by_fact_type: dict[str, int]
+    links_breakdown: dict[str, dict[str, int]]
+    backlog: dict[str, int]
+    pending_operations: int
+    failed_operations: int
+    operations_by_status: dict[str, int]
+    growth: list[DailyGrowth]
+    usage: TokenUsage
+    usage_by_day: list[DailyUsage]
+
+
+class BasedOn(Reply):
+    memories: list[Memory] = []
+    mental_models: list[ConsultedModel] = []
+    directives: list[AppliedDirective] = []
+
+
+class Consolidation(Reply):
+    operation_id: str
+    deduplicated: bool = False
+
+
+class ConsultedModel(Reply):
+    id: str
+    name: str
+    text: str
+
+
+class DailyGrowth(Reply):
+    day: date
+    memories: int
+
+
+class DailyUsage(Reply):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    day: date
+    purpose: str
+    total_tokens: int
+
+
+class Directive(Reply):
+    id: str
+    bank_id: str
+    name: str
+    content: str
+    priority: int
+    is_active: bool
+    tags: list[str]
+    created_at: datetime
+    updated_at: datetime
+
+
+class DirectivePage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[Directive]
+
+
+class Disposition(Reply):
+    skepticism: int = 3
+    literalism: int = 3
+    empathy: int = 3
+
+
+class Document(Reply):
+    id: str
+    bank_id: str
+    tags: list[str]
+    text_length: int
+    memory_unit_count: int
+    created_at: datetime
+    updated_at: datetime
+    original_text: str
+    content_hash: str
+    document_metadata: dict[str, str]
+
+
+class DocumentDeletion(Reply):
+    success: bool = True
+    preview: bool = False
+    passages: int = 0
+    facts: int = 0
+    observations: int = 0
+    documents: int = 0
+    entities: int = 0
+    answers: int = 0
+    trimmed: int = 0
+    sample: list[Loss] = []
+    document_id: str
+    message: str
+    deleted_count: int
+    memory_units_deleted: int
+
+
+class DocumentSummary(Reply):
+    id: str
+    bank_id: str
+    tags: list[str]
+    text_length: int
+    memory_unit_count: int
+    created_at: datetime
+    updated_at: datetime
+
+
+class DocumentSummaryPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[DocumentSummary]
+
+
+class Entity(Reply):
+    id: str
+    canonical_name: str
+    type: str
+    mention_count: int
+    aliases: list[str]
+    first_seen: datetime | None
+    last_seen: datetime | None
+    observations: list[Memory]
+
+
+class EntitySummary(Reply):
+    id: str
+    canonical_name: str
+    type: str
+    mention_count: int
+
+
+class EntitySummaryPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[EntitySummary]
+
+
+class Eviction(Reply):
+    older_than_days: float | None = None
+    spare_importance: float = 2
+    max_memories: int | None = None
+    expired: bool = True
+
+
+class Evidence(Reply):
+    id: str
+    text: str
+    document_id: str | None
+    role: str
+    quote_start: int | None
+    quote_end: int | None
+
+
+class Explanation(Reply):
+    memory_id: str
+    returned: bool
+    reason: str
+    ranks: dict[str, int] = {}
+    score: float | None = None
+
+
+class Features(Reply):
+    observations: bool
+    worker: bool
+    mcp: bool = False
+    bank_config_api: bool = True
+    store_document_text: bool = True
+    bank_llm_health: bool = False
+    file_upload_api: bool = False
+    document_export_api: bool = False
+    document_import_api: bool = False
+    audit_log: bool = False
+    llm_trace: bool = False
+
+
+class Forgotten(Reply):
+    success: bool = True
+    preview: bool = False
+    passages: int = 0
+    facts: int = 0
+    observations: int = 0
+    documents: int = 0
+    entities: int = 0
+    answers: int = 0
+    trimmed: int = 0
+    sample: list[Loss] = []
+    deleted_count: int
+
+
+class Health(Reply):
+    status: str = "healthy"
+    database: str = "connected"
+    llm: str | None
+    embedding_model: str
+    worker: bool
+
+
+class Hit(Reply):
+    id: str
+    bank_id: str
+    text: str
+    type: str
+    origin: str
+    quote: str | None = None
+    chunk_id: str | None = None
+    document_id: str | None = None
+    thread_id: str | None = None
+    speaker: str | None = None
+    context: str | None = None
+    entities: list[str] = []
+    tags: list[str] = []
+    metadata: dict[str, str] = {}
+    category: str | None = None
+    importance: float = 1
+    mentioned_at: datetime
+    occurred_start: datetime | None = None
+    occurred_end: datetime | None = None
+    expires_at: datetime | None = None
+    superseded_at: datetime | None = None
+    score: float
+    scores: Scores
+    path: list[Hop] = []
+    window: list[Neighbour] = []
+    source_fact_ids: list[str] | None = None
+
+
+class Hop(Reply):
+    memory_id: str | None
+    text: str | None = None
+    via: str
+    entity: str | None = None
+
+
+class Link(Reply):
+    id: str
+    text: str
+    document_id: str | None
+
+
+class ListedMemory(Reply):
+    id: str
+    bank_id: str
+    text: str
+    type: str
+    origin: str
+    quote: str | None = None
+    chunk_id: str | None = None
+    document_id: str | None = None
+    thread_id: str | None = None
+    speaker: str | None = None
+    context: str | None = None
+    entities: str
+    tags: list[str] = []
+    metadata: dict[str, str] = {}
+    category: str | None = None
+    importance: float = 1
+    mentioned_at: datetime
+    occurred_start: datetime | None = None
+    occurred_end: datetime | None = None
+    expires_at: datetime | None = None
+    superseded_at: datetime | None = None
+    fact_type: str
+    date: datetime
+
+
+class ListedMemoryPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[ListedMemory]
+
+
+class Loss(Reply):
+    id: str
+    origin: str
+    text: str
+    remaining: str | None = None
+
+
+class Memory(Reply):
+    id: str
+    bank_id: str
+    text: str
+    type: str
+    origin: str
+    quote: str | None = None
+    chunk_id: str | None = None
+    document_id: str | None = None
+    thread_id: str | None = None
+    speaker: str | None = None
+    context: str | None = None
+    entities: list[str] = []
+    tags: list[str] = []
+    metadata: dict[str, str] = {}
+    category: str | None = None
+    importance: float = 1
+    mentioned_at: datetime
+    occurred_start: datetime | None = None
+    occurred_end: datetime | None = None
+    expires_at: datetime | None = None
+    superseded_at: datetime | None = None
+
+
+class MemoryDetail(Reply):
+    id: str
+    bank_id: str
+    text: str
+    type: str
+    origin: str
+    quote: str | None = None
+    chunk_id: str | None = None
+    document_id: str | None = None
+    thread_id: str | None = None
+    speaker: str | None = None
+    context: str | None = None
+    entities: list[str] = []
+    tags: list[str] = []
+    metadata: dict[str, str] = {}
+    category: str | None = None
+    importance: float = 1
+    mentioned_at: datetime
+    occurred_start: datetime | None = None
+    occurred_end: datetime | None = None
+    expires_at: datetime | None = None
+    superseded_at: datetime | None = None
+    entity_ids: list[str]
+    evidence: list[Evidence]
+    derived: list[Evidence]
+    causes: list[Link]
+    effects: list[Link]
+    supersedes: list[Supersession]
+    superseded_by: list[Supersession]
+
+
+class MentalModel(Reply):
+    id: str
+    bank_id: str
+    name: str
+    source_query: str
+    tags: list[str]
+    max_tokens: int
+    trigger: Trigger
+    content: str | None
+    known: bool | None
+    mode: str | None
+    memory_ids: list[str]
+    is_stale: bool
+    last_refreshed_at: datetime | None
+    created_at: datetime
+
+
+class MentalModelPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[MentalModel]
+
+
+class MentalModelVersion(Reply):
+    source_query: str
+    content: str
+    known: bool
+    mode: str
+    memory_ids: list[str]
+    created_at: datetime
+
+
+class Moved(Reply):
+    bank_id: str
+    records: dict[str, int]
+    detail: str | None = None
+
+
+class Neighbour(Reply):
+    id: str
+    text: str
+    offset: int
+
+
+class Operation(Reply):
+    id: str
+    operation_id: str
+    bank_id: str
+    task_type: str
+    status: str
+    items_count: int
+    facts_count: int
+    progress: Progress | None
+    error_message: str | None
+    retry_count: int
+    next_retry_at: datetime | None
+    usage: TokenUsage
+    created_at: datetime
+    updated_at: datetime
+
+
+class OperationPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    bank_id: str
+    operations: list[Operation]
+
+
+class Progress(Reply):
+    stage: str
+    at: datetime
+    detail: dict[str, int]
+
+
+class RecallResult(Reply):
+    results: list[Hit]
+    degraded: list[str] = []
+    entities: dict[str, RecalledEntity] | None = None
+    chunks: dict[str, RecalledChunk] | None = None
+    source_facts: dict[str, Memory] | None = None
+    explanation: Explanation | None = None
+    trace: Trace | None = None
+
+
+class RecalledChunk(Reply):
+    id: str
+    text: str
+    chunk_index: int
+
+
+class RecalledEntity(Reply):
+    entity_id: str
+    canonical_name: str
+    observations: list[dict[str, str]] = []
+
+
+class Reembedding(Reply):
+    bank_id: str
+    model: str
+    total: int
+    embedded: int
+    operation_id: str | None = None
+
+
+class ReflectResult(Reply):
+    text: str
+    known: bool
+    mode: str
+    based_on: BasedOn
+    structured_output: dict[str, Any] | None = None
+    notes: list[str] = []
+    usage: TokenUsage
+
+
+class Refreshing(Reply):
+    mental_model_id: str
+    operation_id: str
+    status: str = "pending"
+
+
+class RetaggedDocument(Reply):
+    id: str
+    bank_id: str
+    tags: list[str]
+    text_length: int
+    memory_unit_count: int
+    created_at: datetime
+    updated_at: datetime
+    success: bool = True
+
+
+class RetainResult(Reply):
+    success: bool = True
+    bank_id: str
+    items_count: int
+    run_async: bool = Field(alias="async")
+    operation_id: str
+    document_ids: list[str]
+    searchable: bool
+    extraction: str
+    detail: str | None = None
+    usage: TokenUsage
+
+
+class Scores(Reply):
+    final: float
+    semantic: float | None = None
+    keyword: float | None = None
+    reranker: float | None = None
+
+
+class Supersession(Reply):
+    id: str
+    text: str
+    document_id: str | None
+    at: datetime
+
+
+class TagAnd(Reply):
+    and_: list[TagLeaf | TagAnd | TagOr | TagNot] = Field(alias="and")
+
+
+class TagCount(Reply):
+    tag: str
+    count: int
+
+
+class TagCountPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[TagCount]
+
+
+class TagLeaf(Reply):
+    tags: list[str]
+    match: str = "any_strict"
+    resolve: str = "exact"
+
+
+class TagNot(Reply):
+    not_: TagLeaf | TagAnd | TagOr | TagNot = Field(alias="not")
+
+
+class TagOr(Reply):
+    or_: list[TagLeaf | TagAnd | TagOr | TagNot] = Field(alias="or")
+
+
+class TokenUsage(Reply):
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int
+
+
+class Trace(Reply):
+    query: str
+    window_start: datetime | None
+    window_end: datetime | None
+    strategies: dict[str, list[str]]
+    candidates: list[TracedMemory]
+    stages_ms: dict[str, float]
+
+
+class TracedMemory(Reply):
+    id: str
+    bank_id: str
+    document_id: str | None
+    ranks: dict[str, int]
+    signals: dict[str, float]
+    evidence: dict[str, float]
+    fused: float
+    reranker: float | None
+    outcome: str
+
+
+class Trigger(Reply):
+    refresh_after_consolidation: bool = True
+    min_refresh_interval_seconds: int = 60
+    tags_match: str = "all_strict"
+    tag_groups: list[TagLeaf | TagAnd | TagOr | TagNot] = []
+    fact_types: list[str] = []
+
+
+class Version(Reply):
+    api_version: str
+    features: Features
