@@ -146,6 +146,7 @@ def replaced(old, new):
 DAMAGED = {
     "line 1: the file is empty": lambda data: b"",
     "line 1: this is not a Lorebank export": lambda data: b'{"role": "user"}\n',
+    "line 1: this is not JSON": replaced(b'"version":1', b'"version":'),
     "line 1: the file is compressed": gzip.compress,
     "line 1: .* version 2 needs a newer": replaced(b'"version":1', b'"version":2'),
     "line 2: one bank record": lines_changed(lambda lines: lines[:1] + lines[2:]),

@@ -4,7 +4,7 @@ import io
 import uuid
 from dataclasses import dataclass
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -135,6 +135,7 @@ def test_a_bank_behaves_as_its_model(memory):
         derandomize=True,
         database=None,
         deadline=None,
+        phases=[Phase.generate],  # shrinking against a database takes minutes
         max_examples=6,
         stateful_step_count=12,
         suppress_health_check=list(HealthCheck),

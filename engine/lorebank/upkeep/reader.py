@@ -42,6 +42,8 @@ def read(file: IO[bytes]) -> tuple[Header, Iterator[Line]]:
     try:
         name, fields = _object(number, text)
     except InvalidInputError:
+        if '"header"' in text and f'"{FORMAT}"' in text:  # ours, but damaged
+            raise
         raise fault(number, _FOREIGN) from None
     if name != "header" or fields.get("format") != FORMAT:
         raise fault(number, _FOREIGN)
