@@ -22,7 +22,8 @@ lint: .venv/.installed-dev
 
 # Pins what .venv holds now. A suffix such as +cpu is dropped, so the pins suit every platform.
 constraints:
-	$(BIN)/python -m pip list --format=freeze --exclude lorebank --exclude pip > .venv/pins
+	$(BIN)/python -m pip list --format=freeze --exclude lorebank --exclude lorebank-client \
+		--exclude pip > .venv/pins
 	{ echo '# Written by `make constraints`.'; sed 's/+.*//' .venv/pins; } > constraints.txt
 
 $(BIN)/pip:
@@ -31,7 +32,7 @@ $(BIN)/pip:
 		echo "Name another one, as in: make run PYTHON=python3.12"; exit 1; } >&2
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.installed: pyproject.toml integrations/pyproject.toml constraints.txt | $(BIN)/pip
 ifneq ($(TORCH_INDEX),)
 	$(INSTALL) --no-deps --index-url '$(TORCH_INDEX)' torch
 else ifeq ($(shell uname -s),Linux)
@@ -41,9 +42,9 @@ else ifeq ($(shell uname -s),Linux)
 		echo "For the CPU build, press Ctrl-C and run make again with TORCH_INDEX=<the CPU index"; \
 		echo "URL from PyTorch's install instructions>. Going on in 10 seconds."; sleep 10; } >&2
 endif
-	$(INSTALL) --editable .
+	$(INSTALL) --editable . --editable integrations
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]' --editable integrations
 	@touch $@

@@ -14,6 +14,7 @@ from lorebank_api.routes import (
     documents,
     entities,
     forgetting,
+    mcp,
     memories,
     mental_models,
     moving,
@@ -36,6 +37,7 @@ ROUTERS = (
     moving.router,
     operations.router,
     server.router,
+    mcp.router,
 )
 
 

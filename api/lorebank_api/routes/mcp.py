@@ -1,0 +1,52 @@
+"""MCP over streamable HTTP. The `mcp` package is slow to import, so the first request loads it."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+from starlette.types import Receive, Scope, Send
+
+from lorebank import InvalidInputError
+from lorebank.types.fields import parse_bank_id
+
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+
+router = APIRouter(prefix="/mcp/{bank_id}", include_in_schema=False)
+
+
+@router.post("")
+@router.post("/")
+async def mcp(bank_id: str, request: Request) -> Response:
+    if b"%2f" in request.scope["raw_path"].lower():
+        raise InvalidInputError("bank_id: must not hold a slash")
+    parse_bank_id(bank_id)
+    return _Exchange(await to_thread.run_sync(_server, limiter=request.app.state.threads.recall))
+
+
+@cache
+def _server() -> "MCPServer":
+    from lorebank_api.mcp_tools import build_server
+
+    return build_server()
+
+
+class _Exchange(Response):
+    """Hands one request to the MCP server. Nothing is kept between requests."""
+
+    def __init__(self, server: "MCPServer") -> None:
+        super().__init__()
+        self._server = server
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        from mcp.server.transport_security import TransportSecuritySettings
+
+        # Which hosts and origins may call is the same question for every route, so not MCP's own.
+        security = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        self._server.streamable_http_app(
+            stateless_http=True, json_response=True, transport_security=security
+        )
+        manager = self._server.session_manager
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)

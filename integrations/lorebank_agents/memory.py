@@ -1,0 +1,113 @@
+"""A bank, as tools for an agent and as options for a run."""
+
+from dataclasses import replace
+from typing import Annotated, Any, TypedDict
+
+from agents import FunctionTool, RunConfig, RunHooks, Tool
+from pydantic import Field
+
+from lorebank_agents.runs import Remembering
+from lorebank_agents.tools import as_tool, listing
+from lorebank_client.binding import Binding
+
+
+class RunOptions(TypedDict):
+    run_config: RunConfig
+    hooks: RunHooks[Any]
+
+
+class LorebankMemory(Binding):
+    """Any number of agents and runs may share one. Code chooses the bank, never the model."""
+
+    def run_options(
+        self,
+        run_config: RunConfig | None = None,
+        hooks: RunHooks[Any] | None = None,
+        *,
+        max_tokens: int = 1024,
+    ) -> RunOptions:
+        """Recall before the model is called, and retain after the run.
+
+        Use it as `Runner.run(agent, text, **memory.run_options())`. Your own config and hooks,
+        if you pass them here, still apply.
+        """
+        config = run_config or RunConfig()
+        run = Remembering(self, max_tokens, config.call_model_input_filter, hooks or RunHooks())
+        return {"run_config": replace(config, call_model_input_filter=run.inject), "hooks": run}
+
+    def tools(self) -> list[Tool]:
+        """The search, save, delete and reflect tools, with their defaults."""
+        return [self.search_tool(), self.save_tool(), self.delete_tool(), self.reflect_tool()]
+
+    def search_tool(
+        self, *, name: str = "search_memory", limit: int = 5, half_life_days: float | None = None
+    ) -> FunctionTool:
+        bank = replace(self, strict=True)
+        if half_life_days is not None:
+            bank = replace(bank, half_life_days=half_life_days)
+
+        async def search(query: str) -> str:
+            """Search long-term memory for what was learned or decided before.
+
+            Args:
+                query: A question, or some words of what to find.
+            """
+            return listing(await bank.asearch(query, limit=limit)) or "No memory matches."
+
+        return as_tool(search, name, self)
+
+    def save_tool(self, *, name: str = "save_memory") -> FunctionTool:
+        bank = replace(self, strict=True)
+
+        async def save(
+            content: str,
+            category: str | None = None,
+            importance: Annotated[float, Field(ge=0.1, le=3)] | None = None,
+            entity: str | None = None,
+        ) -> str:
+            """Save something to long-term memory, for later runs and other agents.
+
+            Args:
+                content: Text that makes sense on its own.
+                category: Its kind, such as finding, decision or preference.
+                importance: From 0.1 to 3, where 1 is ordinary.
+                entity: The name of the person or thing that it is about.
+            """
+            saved = await bank.asave(
+                content,
+                category=category or None,
+                importance=importance,
+                entities=[{"text": entity}] if entity else None,
+            )
+            return "Saved." if saved else "Nothing was saved: the content is empty."
+
+        return as_tool(save, name, self)
+
+    def delete_tool(self, *, name: str = "delete_memory") -> FunctionTool:
+        bank = replace(self, strict=True)
+
+        async def delete(memory_id: str) -> str:
+            """Delete one memory for good.
+
+            Args:
+                memory_id: The id that a search showed for it.
+            """
+            return "Deleted." if await bank.adelete(memory_id) else "You have no such memory."
+
+        return as_tool(delete, name, self)
+
+    def reflect_tool(
+        self, *, name: str = "reflect_on_memory", context: str | None = None
+    ) -> FunctionTool:
+        bank = replace(self, strict=True)
+
+        async def reflect(question: str) -> str:
+            """Get an answer that is reasoned from many memories. Slower than a search.
+
+            Args:
+                question: The whole question.
+            """
+            answer = await bank.areflect(question, context=context)
+            return answer.text if answer else "Memory gave no answer."
+
+        return as_tool(reflect, name, self)
