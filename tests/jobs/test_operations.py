@@ -5,7 +5,7 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -134,7 +134,7 @@ def test_llm_calls_hold_no_connection_so_recall_does_not_wait(thinking, llm, ban
     settings = thinking.settings.model_dump() | {"pool_size": 2}
     searchable = "SELECT memory_count = 60 FROM banks WHERE bank_id = %s"
     with Lorebank(worker=False, **settings) as small, ThreadPoolExecutor(60) as pool:
-        with stalled(llm):
+        with stalled(llm, lambda request: {"facts": []}):
             calls = [pool.submit(small.retain, bank, f"Pier {n} is open.") for n in range(60)]
             eventually(lambda: sql(small, searchable, bank) == [(True,)], 60)
             ((now,),) = sql(small, "SELECT now()")
@@ -142,6 +142,17 @@ def test_llm_calls_hold_no_connection_so_recall_does_not_wait(thinking, llm, ban
             assert "Pier 7 is open." in found(small, bank, "pier 7")
             assert not any(call.done() for call in calls)
         assert {call.result().extraction for call in calls} == {"completed"}
+
+
+def test_leases_are_kept_while_every_writers_connection_is_busy(thinking, llm, bank):
+    lease_until = "SELECT lease_until FROM operations WHERE bank_id = %s AND kind = 'retain'"
+    with stalled(llm), ExitStack() as busy:
+        thinking.retain(bank, MILL, wait="searchable")
+        eventually(lambda: extractions(llm))
+        for _ in range(thinking.settings.pool_size):
+            busy.enter_context(thinking._services.database.write())
+        before = sql(thinking, lease_until, bank)
+        eventually(lambda: sql(thinking, lease_until, bank) > before, 10)
 
 
 def vectors_for(inputs):

@@ -6,7 +6,7 @@ a lease on its operation, and may write for it only while that lease is the oper
 
 import logging
 import random
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from lorebank.jobs.queue import Lane, enqueue
 from lorebank.store.ids import new_id
-from lorebank.store.sql import BANK, Record
+from lorebank.store.sql import BANK, Record, among
 from lorebank.store.tables import operations
 
 log = logging.getLogger(__name__)
@@ -90,6 +90,19 @@ def renew(connection: Connection, lease: Lease, **fields: Any) -> bool:
     """False if the lease is lost: the operation was cancelled, deleted or given to another run."""
     values = {**lease.parameters, "term": timedelta(seconds=LEASE_SECONDS), **fields}
     return connection.execute(_RENEW, values).rowcount > 0
+
+
+def keep(connection: Connection, bank_id: str, leases: Collection[Lease]) -> set[str]:
+    """Renew a bank's leases, but for those in use right now. Returns the tokens that still hold."""
+    held = (
+        operations.c.bank_id == bank_id,
+        among(operations.c.id, [lease.operation_id for lease in leases]),
+        among(operations.c.lease, [lease.token for lease in leases]),
+    )
+    free = select(operations.c.id).where(*held).with_for_update(skip_locked=True)
+    locked = and_(operations.c.bank_id == bank_id, among(operations.c.id, connection.scalars(free)))
+    _set(connection, locked, lease_until=_after(LEASE_SECONDS))
+    return set(connection.scalars(select(operations.c.lease).where(*held)))
 
 
 def complete(connection: Connection, lease: Lease) -> None:

@@ -103,17 +103,27 @@ class Runner:
 
     def _keep_leases(self) -> None:
         while not self._closed.wait(ledger.LEASE_SECONDS / 5):
-            for run in list(self._runs):
+            for bank_id, runs in self._live_runs().items():
                 with suppress(UnavailableError):
-                    self._keep(run)
+                    self._keep(bank_id, runs)
 
-    def _keep(self, run: Run) -> None:
-        if time.monotonic() - run.active_at > HUNG_SECONDS + self.services.settings.llm_timeout:
-            run.stopped = True
-        if not run.stopped:
-            with self.services.database.write() as connection:
-                if not ledger.renew(connection, run.lease):
-                    run.stopped = True
+    def _live_runs(self) -> dict[str, list[Run]]:
+        """By bank. Those that hang are stopped."""
+        patience = HUNG_SECONDS + self.services.settings.llm_timeout
+        live: dict[str, list[Run]] = {}
+        for run in list(self._runs):
+            if time.monotonic() - run.active_at > patience:
+                run.stopped = True
+            if not run.stopped:
+                live.setdefault(run.bank_id, []).append(run)
+        return live
+
+    def _keep(self, bank_id: str, runs: list[Run]) -> None:
+        with self.services.database.write_at_once() as connection:
+            held = ledger.keep(connection, bank_id, [run.lease for run in runs])
+        for run in runs:
+            if run.lease.token not in held:
+                run.stopped = True
 
 
 def _event(name: str, run: Run) -> dict[str, str]:

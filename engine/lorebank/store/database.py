@@ -31,6 +31,7 @@ class Database:
             self.url = self._embedded.start()
         self._readers = self._pool(settings.pool_size, "REPEATABLE READ")
         self._writers = self._pool(settings.pool_size, "READ COMMITTED")
+        self._reserve = self._pool(1, "READ COMMITTED")
 
     @contextmanager
     def read(self, **settings: str) -> Iterator[Connection]:
@@ -46,10 +47,18 @@ class Database:
             tune(connection, **_PLANNER)
             yield connection
 
+    @contextmanager
+    def write_at_once(self) -> Iterator[Connection]:
+        """A transaction that does not queue behind the writers. It must wait for no lock."""
+        with _translated(), self._reserve.begin() as connection:
+            tune(connection, **_PLANNER)
+            yield connection
+
     def close(self) -> None:
         self._closed = True
         self._readers.dispose()
         self._writers.dispose()
+        self._reserve.dispose()
         if self._embedded:
             self._embedded.stop()
 
