@@ -12,7 +12,10 @@ from defaults import script_defaults
 from lorebank import Lorebank, Settings
 from lorebank.jobs import ledger
 from lorebank.store.embedded import EmbeddedPostgres
+from lorebank_api.lean import keep_torch_from_spacy
 from scripted import ScriptedLLM
+
+keep_torch_from_spacy()
 
 # The tester's own settings must not reach the engines under test.
 for name in list(os.environ):

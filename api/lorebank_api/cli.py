@@ -3,6 +3,7 @@
 import typer
 
 from lorebank_api.commands import banks, compact, demo, extract, moving, recall, retain, serve
+from lorebank_api.lean import keep_torch_from_spacy
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve.serve)
@@ -19,4 +20,5 @@ app.add_typer(banks.app, name="banks")
 
 
 def main() -> None:
+    keep_torch_from_spacy()
     app(prog_name="memory-api")
