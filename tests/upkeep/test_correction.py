@@ -2,8 +2,6 @@ import pytest
 
 from changing import APR, ASH, ELM, FEB, JAN, MAR, MAY, OAK, by_room, judging, rooms, stored
 from lorebank import ConflictError, InvalidInputError, NotFoundError
-from lorebank.store import banks
-from lorebank.store.erase import erase
 from serving import bank_url, client_for, serving
 from support import eventually, tables_holding, texts
 
@@ -11,12 +9,6 @@ from support import eventually, tables_holding, texts
 def passage(engine, bank, text=ELM, **options):
     engine.retain(bank, text, **{"timestamp": JAN, "document_id": "notes", **options})
     return stored(engine, bank, "verbatim")[0]
-
-
-def remove(engine, bank, memory_id):
-    with engine._services.database.write() as connection:
-        banks.lock(connection, bank)
-        erase(connection, bank, [memory_id])
 
 
 def test_a_correction_takes_the_place_and_labels_of_a_passage_with_no_llm(memory, bank):
@@ -46,9 +38,9 @@ def test_only_the_current_version_can_be_corrected_and_deleting_it_restores_the_
     second = memory.correct(bank, first.id, ASH)
     with pytest.raises(ConflictError, match=second.id):
         memory.correct(bank, old.id, "Standup is in Yew room.")
-    remove(memory, bank, first.id)
+    memory.forget(bank, memory_id=first.id)
     assert rooms(memory, bank) == {"Ash"}
-    remove(memory, bank, second.id)
+    memory.forget(bank, memory_id=second.id)
     assert rooms(memory, bank) == {"Elm"}
 
 
@@ -93,7 +85,7 @@ def test_correcting_a_passage_ends_its_facts_and_has_the_new_text_extracted(thin
     new = thinking.correct(bank, passage(thinking, bank).id, OAK)
     assert rooms(thinking, bank) == {"Oak"}
     eventually(lambda: [fact.text for fact in stored(thinking, bank)] == [OAK])
-    remove(thinking, bank, new.id)
+    thinking.forget(bank, memory_id=new.id)
     assert [fact.text for fact in stored(thinking, bank)] == [ELM]
 
 

@@ -122,12 +122,11 @@ def _naming() -> Statement:
 def _measured(space: Space) -> Statement:
     wanted = rows_of(id=Id)
     distance = space.distance(vectors).label("distance")
-    one = select(memories, distance).where(
-        memories.c.bank_id == BANK,
-        memories.c.id == wanted.c.id,
-        space.holds(vectors),
-        vectors.c.memory_id == memories.c.id,
+    embedded = memories.join(
+        vectors, and_(space.holds(vectors), vectors.c.memory_id == memories.c.id)
     )
+    one = select(memories, distance).select_from(embedded)
+    one = one.where(memories.c.bank_id == BANK, memories.c.id == wanted.c.id)
     found = one.limit(1).lateral()
     return select(found).select_from(wanted.join(found, true())).order_by(found.c.distance)
 
