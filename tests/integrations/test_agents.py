@@ -1,0 +1,185 @@
+"""The real Agents SDK against a real server, judged by what the LLM is sent."""
+
+import asyncio
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from agents import Agent, OpenAIChatCompletionsModel, RunConfig, RunHooks, Runner, SQLiteSession
+from openai import AsyncOpenAI
+from pydantic import BaseModel
+
+from lorebank_agents import LorebankMemory
+from lorebank_api.commands.serve import listen
+from lorebank_client import Client, UnavailableError
+from reflecting import answering
+from scripted import ToolCall
+from serving import serving
+
+FINDING = "Rust frees memory through ownership, with no garbage collector."
+QUESTION = "How does Rust free memory?"
+
+
+@pytest.fixture(scope="module")
+def client(memory):
+    with serving(memory) as url:
+        yield Client(url)
+
+
+@pytest.fixture
+def shared(client, bank):
+    return LorebankMemory(bank, client=client, strict=True)
+
+
+@pytest.fixture
+def stopped():
+    with listen("127.0.0.1", 0) as listener:
+        return Client(f"http://127.0.0.1:{listener.getsockname()[1]}")
+
+
+@pytest.fixture
+def agent(llm):
+    def make(name="Helper", **options):
+        model = OpenAIChatCompletionsModel("scripted", AsyncOpenAI(base_url=llm.url, api_key="-"))
+        return Agent(name, instructions=f"You are the {name}.", model=model, **options)
+
+    return make
+
+
+def run(agent, text, **options):
+    return asyncio.run(Runner.run(agent, text, **options)).final_output
+
+
+def tool_result(llm):
+    last = [request for request in llm.requests if request.name is None][-1]
+    return [m["content"] for m in last.body["messages"] if m["role"] == "tool"][-1]
+
+
+def use(llm, agent, tool, **arguments):
+    llm.queue(None, ToolCall(tool.name, arguments), "Done.")
+    assert run(agent(tools=[tool]), "Go on.") == "Done."
+    return tool_result(llm)
+
+
+def saved(client, bank):
+    documents = client.documents.list(bank).items
+    return sorted(client.documents.get(bank, each.id).original_text for each in documents)
+
+
+def test_one_agents_finding_reaches_another_and_no_other_bank(llm, agent, shared, client):
+    llm.queue(None, FINDING, "Written.", "No idea.")
+    run(agent("Researcher"), "Look into Rust.", **shared.run_options())
+    run(agent("Writer"), QUESTION, **shared.run_options())
+    elsewhere = LorebankMemory(f"{shared.bank_id}-2", client=client)
+    run(agent("Stranger"), QUESTION, **elsewhere.run_options())
+    researcher, writer, stranger = llm.requests
+    assert researcher.system == "You are the Researcher."
+    assert writer.system.startswith("You are the Writer.") and FINDING in writer.system
+    assert FINDING not in stranger.text
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_session_with_a_handoff_saves_each_turn_once(llm, agent, shared, client, nested):
+    expert, session = agent("Expert"), SQLiteSession("one")
+    desk = agent("Desk", handoffs=[expert])
+    options = shared.run_options(RunConfig(nest_handoff_history=nested))
+    llm.queue(None, FINDING, ToolCall("transfer_to_expert", {}), "Go has a collector.")
+    run(desk, QUESTION, session=session, **options)
+    run(desk, "And does Go free memory as Rust does?", session=session, **options)
+    assert saved(client, shared.bank_id) == [
+        "User: And does Go free memory as Rust does?\nExpert: Go has a collector.",
+        f"User: {QUESTION}\nDesk: {FINDING}",
+    ]
+    assert llm.requests[-1].system.count(FINDING) == 1
+    assert "lorebank-memories" not in str(asyncio.run(session.get_items()))
+    session.close()
+
+
+def test_your_own_filter_and_hooks_still_run_and_a_typed_output_is_saved(llm, agent, shared):
+    class Verdict(BaseModel):
+        language: str
+
+    class Hooks(RunHooks):
+        async def on_llm_start(self, *_):
+            seen.append("llm")
+
+        async def on_agent_end(self, *_):
+            seen.append("end")
+
+    def sign(data):
+        data.model_data.instructions += " Be brief."
+        return data.model_data
+
+    seen = []
+    shared.save(FINDING)
+    llm.queue("final_output", {"language": "Rust"})
+    options = shared.run_options(RunConfig(call_model_input_filter=sign), Hooks())
+    run(agent(output_type=Verdict), QUESTION, **options)
+    assert seen == ["llm", "end"]
+    assert "Be brief." in llm.requests[0].system and FINDING in llm.requests[0].system
+    assert f'User: {QUESTION}\nHelper: {{"language":"Rust"}}' in saved(
+        shared.client, shared.bank_id
+    )
+
+
+def test_the_tools_save_search_and_delete(llm, agent, shared, client):
+    labels = {"category": "finding", "importance": 2.5, "entity": "Ferris"}
+    assert use(llm, agent, shared.save_tool(), content=FINDING, **labels) == "Saved."
+    shared.save("Rust has a borrow checker.")
+    found = use(llm, agent, shared.search_tool(limit=1), query=QUESTION)
+    (memory_id,) = re.findall(r"\(id (\S+)\)", found)
+    stored = client.memories.get(shared.bank_id, memory_id)
+    assert (stored.text, stored.category, stored.importance) == (FINDING, "finding", 2.5)
+    assert FINDING in found and "Ferris" in stored.entities
+    assert use(llm, agent, shared.delete_tool(), memory_id=memory_id) == "Deleted."
+    assert "no such memory" in use(llm, agent, shared.delete_tool(), memory_id=memory_id)
+    assert "category" in use(llm, agent, shared.save_tool(), content="Hi.", category="x" * 300)
+    assert saved(client, shared.bank_id) == ["Rust has a borrow checker."]
+
+
+def test_a_search_tools_half_life_prefers_the_fresher_memory(llm, agent, shared):
+    old, new = "The team's stand-up meeting is at nine.", "Stand-up moved to ten."
+    shared.save(old, timestamp="2020-01-01T00:00:00Z", importance=3)
+    shared.save(new)
+    query = "When is the team's stand-up meeting?"
+    assert old in use(llm, agent, shared.search_tool(limit=1), query=query)
+    assert new in use(llm, agent, shared.search_tool(limit=1, half_life_days=7), query=query)
+
+
+def test_the_reflect_tools_answer_reaches_the_agent(llm, agent, thinking, bank):
+    thinking.retain(bank, FINDING, extract=False)
+    for name in ("Reflection", "Answer"):
+        llm.on(name, answering("Ownership does it.", "ownership"))
+    with serving(thinking) as url:
+        tool = LorebankMemory(bank, client=Client(url)).reflect_tool(context="For a newsletter")
+        assert use(llm, agent, tool, question=QUESTION) == "Ownership does it."
+    assert any("For a newsletter" in request.text for request in llm.requests if request.name)
+
+
+def test_with_the_server_down_the_run_goes_on_unless_strict(llm, agent, stopped, caplog):
+    lenient = LorebankMemory("b", client=stopped)
+    llm.queue(None, ToolCall("search_memory", {"query": "Rust"}), FINDING)
+    assert run(agent(tools=lenient.tools()), "Hello.", **lenient.run_options()) == FINDING
+    assert "cannot reach Lorebank" in tool_result(llm)
+    assert caplog.text.count("could not search in") == 1  # for two model calls
+    assert "could not save" in caplog.text and "Rust frees memory" in caplog.text
+
+    strict = LorebankMemory("b", client=stopped, strict=True)
+    with pytest.raises(UnavailableError):
+        run(agent(), "Hello.", **strict.run_options())
+    with pytest.raises(Exception, match="cannot reach Lorebank"):
+        use(llm, agent, strict.search_tool(), query="Rust")
+
+
+def test_the_example_runs(llm, client):
+    llm.queue(None, FINDING, "Rust needs no collector.")
+    example = Path(__file__).parents[2] / "examples" / "agents_team.py"
+    settings = {"LOREBANK_URL": client.url, "OPENAI_BASE_URL": llm.url, "OPENAI_API_KEY": "-"}
+    ended = subprocess.run(
+        [sys.executable, example], env=os.environ | settings, capture_output=True, text=True
+    )
+    assert "Writer: Rust needs no collector." in ended.stdout, ended.stderr
+    assert FINDING in llm.requests[-1].system

@@ -1,0 +1,110 @@
+"""The real MCP client against a real server."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+from urllib.parse import quote
+
+import pytest
+from mcp import Client
+
+from reflecting import answering, prompts
+from serving import client_for, serving
+
+FACT, QUESTION = "Oskar Lind feeds the gulls.", "Who feeds the gulls?"
+
+
+@pytest.fixture(scope="module")
+def url(memory):
+    with serving(memory) as address:
+        yield address
+
+
+async def result_of(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+def call(address, tool, **arguments):
+    async def once():
+        async with Client(address) as client:
+            return await client.call_tool(tool, arguments)
+
+    return asyncio.run(once())
+
+
+@pytest.mark.parametrize(("mode", "end"), [("auto", ""), ("legacy", "/")])
+def test_a_memory_is_retained_recalled_reflected_on_and_forgotten(url, memory, bank, mode, end):
+    bank = f"{bank} é"
+
+    async def live():
+        async with Client(f"{url}/mcp/{quote(bank)}{end}", mode=mode) as client:
+            tools = (await client.list_tools()).tools
+            reads = {tool.name: tool.annotations.read_only_hint for tool in tools}
+            assert reads == {"recall": True, "reflect": True, "retain": False, "forget": False}
+            await result_of(client, "retain", content=FACT, tags=["quay"], importance=2)
+            assert memory.memories.list(bank).items[0].importance == 2
+            (hit,) = (await result_of(client, "recall", query=QUESTION))["memories"]
+            assert not (await result_of(client, "recall", query=QUESTION, tags=["x"]))["memories"]
+            answer = await result_of(client, "reflect", query=QUESTION)
+            assert hit["text"] == FACT and "Oskar" in answer["text"] and answer["memories"] == [hit]
+            assert (await result_of(client, "forget", memory_id=hit["id"]))["passages"] == 1
+
+    asyncio.run(live())
+    assert memory.memories.list(bank).total == 0
+
+
+def test_only_the_url_chooses_the_bank(url, memory, bank):
+    memory.retain(bank, FACT)
+    found = call(f"{url}/mcp/{bank}-2", "recall", query=QUESTION, bank_id=bank, also_banks=[bank])
+    assert found.structured_content == {"memories": []}
+    with client_for(url) as http:
+        assert "slash" in http.post(f"/mcp/{bank}%2F", json={}).json()["detail"]
+        assert http.get(f"/mcp/{bank}").status_code == 405
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("retain", {"content": " "}, "must not be blank"),
+        ("recall", {"query": "gulls", "limit": 0}, "limit"),
+        ("forget", {"everything": True}, "either memory_id or document_id"),
+        ("forget", {"memory_id": "missing"}, "missing"),
+    ],
+)
+def test_the_model_is_told_what_was_wrong(url, memory, bank, tool, arguments, cause):
+    memory.retain(bank, FACT)
+    result = call(f"{url}/mcp/{bank}", tool, **arguments)
+    assert result.is_error and cause in result.content[0].text
+    assert memory.memories.list(bank).total == 1
+
+
+def test_recall_answers_while_more_reflects_wait_than_there_are_threads(thinking, llm, bank):
+    thinking.retain(bank, FACT, extract=False)
+    released = threading.Event()
+    for name in ("Reflection", "Answer"):
+        llm.on(name, lambda request: released.wait(90) and answering("Oskar.", "Oskar")(request))
+
+    async def crowd(address):
+        async with Client(address) as client:
+            asked = (result_of(client, "reflect", query=QUESTION) for _ in range(45))
+            waiting = asyncio.gather(*asked)
+            try:
+                while not prompts(llm):
+                    await asyncio.sleep(0.05)
+                await asyncio.sleep(1)
+                found = await asyncio.wait_for(result_of(client, "recall", query=QUESTION), 45)
+                assert found["memories"] and not waiting.done()
+            finally:
+                released.set()
+            assert {answer["text"] for answer in await waiting} == {"Oskar."}
+
+    with serving(thinking) as url:
+        asyncio.run(crowd(f"{url}/mcp/{bank}"))
+
+
+def test_the_server_starts_without_importing_mcp():
+    code = "import sys, lorebank_api.app as a; a.create_app(None); sys.exit('mcp' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
