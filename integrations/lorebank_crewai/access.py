@@ -1,0 +1,112 @@
+"""One use of the memory by one agent: what both generations and the tools do alike."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Literal
+
+from crewai import Crew
+from typing_extensions import Unpack
+
+from lorebank_client import Client, LorebankError, render
+from lorebank_client.binding import Binding
+from lorebank_client.client import RetainOptions
+from lorebank_client.options import RecallOptions
+from lorebank_client.replies import Hit, RetainResult
+from lorebank_crewai import ownership, recent
+from lorebank_crewai.answers import without_echoes, without_reasoning
+from lorebank_crewai.callers import calling_agent
+from lorebank_crewai.halting import halt
+from lorebank_crewai.options import Options, binding_for
+
+log = logging.getLogger("lorebank_crewai")
+
+_LONGEST_CONTEXT = 1_000
+
+
+class Access:
+    """Make it in the thread that CrewAI called. A call that fails gives None."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.agent = calling_agent()
+        self.client = options.client or Client()
+        self._where = f"for the crew {options.bank_id!r}"
+
+    @cached_property
+    def binding(self) -> Binding:
+        binding = binding_for(self.options, self.agent)
+        self._where = f"in the bank {binding.bank_id!r}"
+        return binding
+
+    def save(
+        self, text: str, **options: Unpack[RetainOptions]
+    ) -> RetainResult | Literal["nothing new"] | None:
+        news = without_echoes(text, recent.recalled_by(self.agent).copy())
+        if not news:
+            return "nothing new"
+        with self._reporting(f"save {len(news):,} characters starting {news[:80]!r}"):
+            self._claim()
+            saved = self.binding.save(news, **options)
+            if saved and not saved.searchable:
+                recent.note_indexing(self.client, saved.bank_id, saved.operation_id)
+            return saved
+        return None
+
+    def save_answer(self, task: str, answer: str) -> None:
+        """The task is only the context: as a memory it would be the best match for itself."""
+        self.save(without_reasoning(answer), context=task[:_LONGEST_CONTEXT])
+        recent.recalled_by(self.agent).clear()
+
+    def search(self, query: str, **options: Unpack[RecallOptions]) -> list[Hit] | None:
+        with self._reporting("search"):
+            self._prepare_to_read()
+            hits = self.binding.search(query, **options)
+            recent.recalled_by(self.agent).update(hit.text for hit in hits)
+            return hits
+        return None
+
+    def reflect(self, query: str, context: str | None) -> str | None:
+        with self._reporting("reflect"):
+            self._prepare_to_read()
+            if answer := self.binding.reflect(query, context=context):
+                recent.recalled_by(self.agent).add(answer.text)
+                return answer.text
+        return None
+
+    def reset(self) -> None:
+        """Always raises on failure, or the caller would take the memories for gone."""
+        for bank_id in ownership.claimed(self.client, self.options.bank_id):
+            self.client.banks.delete(bank_id)
+        binding_for(self.options, None).reset()
+
+    def _claim(self) -> None:
+        crew_id, bank_id = self.options.bank_id, self.binding.bank_id
+        if self.agent and bank_id != crew_id:
+            ownership.claim(self.client, crew_id, bank_id, self.agent.role)
+
+    def _prepare_to_read(self) -> None:
+        if self.options.mission:  # setting it makes the bank
+            self._claim()
+        recent.await_indexing(self.client, [self.binding.bank_id, *self.binding.also_banks])
+
+    @contextmanager
+    def _reporting(self, what: str) -> Iterator[None]:
+        """CrewAI would hide any error, one in the user's `bank_resolver` too."""
+        try:
+            yield
+        except Exception as error:
+            expected = isinstance(error, LorebankError)
+            message = "Lorebank could not %s %s: %s"
+            log.warning(message, what, self._where, error, exc_info=not expected)
+            if self.options.strict and self.agent and isinstance(self.agent.crew, Crew):
+                halt(self.agent.crew, error)
+            if self.options.strict or not expected:
+                raise
+
+
+def dated(hit: Hit) -> str:
+    """A memory as one line of a prompt."""
+    _opening, line, _closing = render([hit]).split("\n")
+    return line

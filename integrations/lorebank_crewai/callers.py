@@ -1,0 +1,38 @@
+"""Find out which agent is using the memory, since CrewAI does not say.
+
+CrewAI's own hints (`ExternalMemory.agent`, hooks, events) name the agent that started last, which
+is the wrong one after a delegation or beside a parallel task. The call stack belongs to one thread
+or coroutine, and the innermost agent on it is the one at work.
+"""
+
+import inspect
+from collections.abc import Iterator
+
+from crewai.agents.agent_builder.base_agent import BaseAgent
+
+
+def callers() -> Iterator[object]:
+    """The objects whose methods led to this call, innermost first."""
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code.co_varnames[:1] == ("self",):
+            yield frame.f_locals.get("self")
+        frame = frame.f_back
+
+
+def calling_agent() -> BaseAgent | None:
+    """None when the call comes from the application's own code."""
+    return next(filter(None, map(_agent_of, callers())), None)
+
+
+def _agent_of(caller: object) -> BaseAgent | None:
+    """An agent, or the one for whom a part of CrewAI works, such as an executor.
+
+    Only a field counts: `ExternalMemory.agent`, which all agents overwrite, is a property.
+    """
+    if isinstance(caller, BaseAgent):
+        return caller
+    if not type(caller).__module__.startswith("crewai."):
+        return None
+    agent = getattr(caller, "__dict__", {}).get("agent")
+    return agent if isinstance(agent, BaseAgent) else None

@@ -1,0 +1,62 @@
+"""The options that the memories and the tools share, and the bank that they give each agent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from typing_extensions import Self
+
+from lorebank_client import Client
+from lorebank_client.binding import Binding, Budget
+from lorebank_crewai.roles import agent_bank, for_role
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+
+    bank_id: str
+    """The crew's shared bank."""
+    mission: str | None = None
+    budget: Budget | None = None
+    tags: Sequence[str] = ()
+    """Put on whatever is saved."""
+    recall_tags: Sequence[str] = ()
+    """Only memories with one of these tags are read."""
+    half_life_days: PositiveFloat | Mapping[str, PositiveFloat] | None = None
+    """For all agents, or by role."""
+    also_banks: Sequence[str] | Mapping[str, Sequence[str]] = ()
+    """Further banks to read: for all agents, or by role."""
+    per_agent_banks: bool = False
+    bank_resolver: Callable[[str, str], str] | None = Field(default=None, exclude=True)
+    """From `bank_id` and a role to that agent's bank. It implies `per_agent_banks`."""
+    strict: bool = False
+    """Stop the crew when the memory fails, and do not just warn."""
+    client: Client | None = Field(default=None, exclude=True)
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        binding_for(self, None)
+        return self
+
+
+def binding_for(options: Options, agent: BaseAgent | None) -> Binding:
+    """With no agent, the shared bank. It always raises: `Access` decides what a failure means."""
+    # A templated role is known by its text and by its template.
+    roles = [agent.role, agent._original_role or agent.role] if agent else []
+    half_life, also = options.half_life_days, options.also_banks
+    shared = Binding(
+        options.bank_id,
+        mission=options.mission,
+        budget=options.budget,
+        tags=options.tags,
+        recall_tags=options.recall_tags,
+        half_life_days=for_role(half_life, roles) if isinstance(half_life, Mapping) else half_life,
+        also_banks=(for_role(also, roles) or ()) if isinstance(also, Mapping) else also,
+        strict=True,
+        client=options.client,
+    )
+    resolve = options.bank_resolver or (agent_bank if options.per_agent_banks else None)
+    if not (agent and resolve):
+        return shared
+    return replace(shared, bank_id=resolve(options.bank_id, agent.role.strip()))

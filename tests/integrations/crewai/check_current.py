@@ -1,0 +1,86 @@
+"""Current CrewAI alone."""
+
+import pytest
+from crews import crew, held, memory, seed_words, task, words_in
+
+import lorebank_crewai
+from scripted import ToolCall
+
+FERRY = "The ferry leaves at nine."
+WHEN = "When does the ferry leave?"
+
+
+def test_importing_an_older_class_names_the_right_one():
+    with pytest.raises(ImportError, match=r"Use Crew\(memory=LorebankMemory"):
+        from lorebank_crewai import LorebankStorage  # noqa: F401
+
+
+def test_crewais_own_memory_tools_use_the_agents_bank_even_with_the_cache_on(cast, bank):
+    seed_words(bank, scout="CATFISH", pilot="DOGFISH")
+    search = ToolCall("search_memory", {"queries": ["the code word of the harbour"]})
+    save = ToolCall("save_to_memory", {"contents": [FERRY]})
+    tasks = [task(cast.agent(role, search, save)) for role in ("Scout", "Pilot")]
+    crew(*tasks, cache=True, **memory(bank, per_agent_banks=True)).kickoff()
+
+    assert words_in(*cast.tool_results("Scout")) == {"CATFISH"}
+    assert words_in(*cast.tool_results("Pilot")) == {"DOGFISH"}
+    assert FERRY in held(f"{bank}-scout") and FERRY in held(f"{bank}-pilot")
+
+
+def test_crewais_save_tool_does_not_claim_a_save_that_failed(cast, bank, nowhere):
+    save = ToolCall("save_to_memory", {"contents": [FERRY, WHEN]})
+    crew(task(cast.agent("Scout", save)), **memory(bank, client=nowhere)).kickoff()
+
+    assert "not saved" in cast.tool_results("Scout")[0]
+
+
+def test_an_application_can_remember_recall_update_list_and_forget(cast, bank):
+    seed_words(bank, scout="CATFISH")
+    mine = lorebank_crewai.LorebankMemory(bank_id=bank, per_agent_banks=True)
+    saved = mine.remember(FERRY, categories=["times"], metadata={"pier": "east"}, importance=0.9)
+
+    found = mine.recall(WHEN, categories=["times"])[0].record
+    assert (found.content, found.metadata) == (FERRY, {"pier": "east"})
+    assert found.importance == pytest.approx(0.9)
+    assert not mine.recall(WHEN, categories=["fares"])
+    assert not words_in(*(match.format() for match in mine.recall("the code word")))
+    assert saved.id in {record.id for record in mine.list_records()}
+
+    newer = mine.update(saved.id, content="The ferry leaves at ten.")
+    assert mine.recall(WHEN)[0].record.content == newer.content == "The ferry leaves at ten."
+    assert mine.forget(record_ids=[newer.id]) == 1
+    assert "The ferry leaves at ten." not in held(bank)
+    assert not cast.llm.requests
+
+
+def test_what_lorebank_cannot_keep_apart_is_refused(bank):
+    mine = lorebank_crewai.LorebankMemory(bank_id=bank)
+    mine.remember(FERRY)
+    for call in (
+        lambda: mine.remember("A secret.", private=True),
+        lambda: mine.scope("/north"),
+        lambda: mine.recall(WHEN, scope="/north"),
+        lambda: mine.forget(scope="/north"),
+        lambda: mine.reset(scope="/north"),
+        mine.tree,
+    ):
+        with pytest.raises(NotImplementedError, match="tags"):
+            call()
+    assert held(bank) == [FERRY]
+
+
+def test_a_read_only_memory_saves_nothing(cast, bank):
+    crew(task(cast.agent("Scout")), **memory(bank, read_only=True)).kickoff()
+
+    assert not held(bank)
+
+
+def test_an_agents_own_memory_works_and_its_copy_calls_no_other_service(cast, bank, caplog):
+    seed_words(bank, scout="CATFISH")
+    alone = crew(task(cast.agent("Scout", **memory(bank, per_agent_banks=True))))
+    alone.kickoff()
+    alone.kickoff_for_each([{}])
+
+    assert [words_in(prompt) for prompt in cast.prompts("Scout")] == [{"CATFISH"}, set()]
+    assert len(cast.llm.requests) == 2
+    assert "Crew(memory=" in caplog.text

@@ -1,0 +1,118 @@
+"""Run the checks in crewai/ under both generations of CrewAI, against one `memory-api`.
+
+CrewAI's pins clash with the server's, so each generation has an environment of its own, which
+`make test` builds. All its checks share one process, and each is reported here as a test.
+"""
+
+import os
+import re
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from defaults import a_fact_a_sentence, script_defaults
+from reflecting import shown
+from scripted import ScriptedLLM
+from serving import server_process
+
+ROOT = Path(__file__).parents[2]
+FOLDER = Path(__file__).with_name("crewai")
+PYTHONS = {
+    "current": ROOT / ".venv-crewai/bin/python",
+    "legacy": ROOT / ".venv-crewai-legacy/bin/python",
+}
+
+
+def modules_of(generation):
+    """A module named for a generation is for that one alone."""
+    others = {f"check_{name}" for name in PYTHONS if name != generation}
+    return [path for path in sorted(FOLDER.glob("check_*.py")) if path.stem not in others]
+
+
+def checks_of(generation):
+    sources = (path.read_text() for path in modules_of(generation))
+    return [name for source in sources for name in re.findall(r"^def (test_\w+)", source, re.M)]
+
+
+def reflection(request):
+    lines = shown(request)
+    setting = "for the board" if "for the board" in request.text else "for anyone"
+    answer = f"On reflection, {setting}: " + " ".join(line["text"] for line in lines)
+    return {"answer": answer, "sources": [line["n"] for line in lines], "known": True}
+
+
+@pytest.fixture(scope="module")
+def server(new_database):
+    """A server whose LLM does not get through a text with SLOWWORM in it."""
+    over = threading.Event()
+
+    def extraction(request):
+        if "SLOWWORM" in request.user:
+            over.wait()
+            return {"facts": []}
+        return a_fact_a_sentence(request)
+
+    with ScriptedLLM() as llm:
+        script_defaults(llm)
+        llm.on("Extraction", extraction)
+        llm.on("Reflection", reflection)
+        llm.on("Answer", reflection)
+        settings = {"llm_base_url": llm.url, "llm_model": "scripted"}
+        with server_process(database_url=new_database(), **settings) as running:
+            yield running
+            over.set()
+
+
+def run_checks(generation, names, url, folder):
+    """Each check's cases, as JUnit elements, and all that pytest printed."""
+    python, report = PYTHONS[generation], folder / "report.xml"
+    assert python.exists(), f"{python} is missing: `make test` builds it"
+    options = ["--noconftest", "-p", "crews", "-p", "no:cacheprovider", "-k", " or ".join(names)]
+    files = [f"--junitxml={report}", f"--basetemp={folder / 'tmp'}", *modules_of(generation)]
+    variables = {
+        "CREWAI_STORAGE_DIR": str(folder),
+        "LOREBANK_URL": url,
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTHONPATH": os.pathsep.join(map(str, [FOLDER, ROOT / "tests", ROOT / "integrations"])),
+    }
+    done = subprocess.run(
+        [python, "-m", "pytest", *options, *files],
+        env=os.environ | variables,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert report.exists(), done.stdout + done.stderr
+    return list(ElementTree.parse(report).iter("testcase")), done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def runs(request, server, tmp_path_factory):
+    """Starts the selected checks of both generations, side by side."""
+    selected = {}
+    for item in request.session.items:
+        if item.path == request.path:
+            case = item.callspec.params
+            selected.setdefault(case["generation"], []).append(case["check"])
+    with ThreadPoolExecutor() as pool:
+        yield {
+            name: pool.submit(run_checks, name, checks, server.url, tmp_path_factory.mktemp(name))
+            for name, checks in selected.items()
+        }
+
+
+@pytest.mark.parametrize(
+    ("generation", "check"), [(name, check) for name in PYTHONS for check in checks_of(name)]
+)
+def test_crewai(runs, generation, check):
+    cases, output = runs[generation].result()
+    mine = [case for case in cases if case.get("name").partition("[")[0] == check]
+    assert mine, output
+    if problems := [part for case in mine for part in case]:
+        pytest.fail("\n".join(part.text or part.tag for part in problems), pytrace=False)
