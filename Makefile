@@ -5,6 +5,7 @@ TORCH_INDEX ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
+CREWAI_PINS := tests/integrations/crewai
 
 .PHONY: run test lint constraints
 
@@ -12,12 +13,15 @@ run: .venv/.installed
 	$(BIN)/memory-api
 
 test: .venv/.installed-dev
+	@$(MAKE) --no-print-directory --silent --jobs 2 \
+		.venv-crewai/.installed .venv-crewai-legacy/.installed
 	$(BIN)/pytest
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev .venv-crewai/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file integrations/mypy-crewai.ini
 	$(BIN)/lint-imports
 
 # Pins what .venv holds now. A suffix such as +cpu is dropped, so the pins suit every platform.
@@ -25,6 +29,11 @@ constraints:
 	$(BIN)/python -m pip list --format=freeze --exclude lorebank --exclude lorebank-client \
 		--exclude pip > .venv/pins
 	{ echo '# Written by `make constraints`.'; sed 's/+.*//' .venv/pins; } > constraints.txt
+	$(call pin,.venv-crewai,current.txt)
+	$(call pin,.venv-crewai-legacy,legacy.txt)
+
+pin = $(1)/bin/python -m pip list --format=freeze --exclude pip --exclude setuptools > $(1)/pins \
+	&& { echo '\# Written by `make constraints`.'; cat $(1)/pins; } > $(CREWAI_PINS)/$(2)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
@@ -47,4 +56,14 @@ endif
 
 .venv/.installed-dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]' --editable integrations
+	@touch $@
+
+# CrewAI's pins clash with the server's, so each generation has an environment of its own.
+# The pins are complete, which spares pip the resolving.
+.venv-crewai/.installed: $(CREWAI_PINS)/current.txt
+.venv-crewai-legacy/.installed: $(CREWAI_PINS)/legacy.txt
+.venv-crewai/.installed .venv-crewai-legacy/.installed:
+	@echo "Installing $(@D)"
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-deps --no-compile --requirement $^
 	@touch $@
