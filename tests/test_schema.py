@@ -21,7 +21,7 @@ from lorebank.store import migrate as migrating
 from lorebank.store.database import Database
 from lorebank.store.tables import metadata
 
-BANK_TABLES = [table for table in metadata.sorted_tables if table.name != "embedders"]
+BANK_TABLES = [t for t in metadata.sorted_tables if t.name not in ("api_keys", "embedders")]
 
 QUEUE_PARTS = {
     "columns": """SELECT table_name, column_name, udt_name, is_nullable, column_default,

@@ -2,11 +2,17 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+from starlette.middleware import Middleware
 
 from lorebank import Lorebank
 from lorebank_api.calls import Threads
 from lorebank_api.errors import DOCUMENTED, handle_errors
+from lorebank_api.guard import Guard, GuardedAlsoBanks
+from lorebank_api.limits import BoundedBodies
+from lorebank_api.metrics import Metrics
+from lorebank_api.records import Recorded
 from lorebank_api.routes import (
     banks,
     change,
@@ -14,9 +20,11 @@ from lorebank_api.routes import (
     documents,
     entities,
     forgetting,
+    keys,
     mcp,
     memories,
     mental_models,
+    monitoring,
     moving,
     operations,
     repairs,
@@ -36,25 +44,39 @@ ROUTERS = (
     forgetting.router,
     moving.router,
     operations.router,
+    keys.router,
     server.router,
+    monitoring.router,
     mcp.router,
 )
 
 
-def create_app(memory: Lorebank) -> FastAPI:
-    """An app that serves this engine. Closing the engine is left to the caller."""
+def create_app(memory: Lorebank, *, allow_open: bool = False) -> FastAPI:
+    """An app that serves this engine. Closing the engine is left to the caller.
+
+    With no keys it serves only on loopback, unless `allow_open` is set.
+    """
     app = FastAPI(
         title="Lorebank",
         summary="Long-term memory for AI agents, on Postgres",
         version=version("lorebank"),
         responses=DOCUMENTED,
+        middleware=[
+            Middleware(Recorded),
+            Middleware(CheckedURLs),
+            Middleware(Guard, allow_open=allow_open),
+            Middleware(BoundedBodies),
+            Middleware(GuardedAlsoBanks),
+        ],
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the spec; `Guard` checks it
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,  # or a DELETE with an empty id would be sent on to its parent
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.memory, app.state.threads = memory, Threads()
+    app.state.metrics = Metrics(memory)
     handle_errors(app)
-    app.add_middleware(CheckedURLs)
     for router in ROUTERS:
         app.include_router(router)
     return app

@@ -9,6 +9,7 @@ from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 
 from lorebank import Lorebank
+from lorebank.types import Grant
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Threads:
 
     llm: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(32))
     recall: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
+    keys: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     health: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
 
 
@@ -30,6 +32,12 @@ async def _threads(request: Request) -> Threads:
     return threads
 
 
+async def _caller(request: Request) -> Grant:
+    caller: Grant = request.state.caller
+    return caller
+
+
+Caller = Annotated[Grant, Depends(_caller)]
 Engine = Annotated[Lorebank, Depends(_engine)]
 Limits = Annotated[Threads, Depends(_threads)]
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from lorebank_api.commands import banks, compact, demo, extract, moving, recall, retain, serve
+from lorebank_api.commands import banks, compact, demo, extract, keys, moving, recall, retain, serve
 from lorebank_api.lean import keep_torch_from_spacy
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ app.command("import")(moving.import_)
 app.command()(moving.reembed)
 app.command()(compact.compact)
 app.add_typer(banks.app, name="banks")
+app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Every failure becomes a status and `{"detail": "one readable string"}`, here and nowhere else."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,14 +9,20 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 import lorebank
 from lorebank.types.fields import describe
+
+log = logging.getLogger(__name__)
+
+_RETRY_AFTER = {"Retry-After": "30"}
 
 STATUSES: dict[type[Exception], int] = {
     lorebank.NotFoundError: 404,
     lorebank.ConflictError: 409,
     lorebank.InvalidInputError: 422,
+    lorebank.QueueFullError: 429,
     lorebank.SetupError: 501,
     lorebank.ModelError: 502,
     lorebank.UnavailableError: 503,
@@ -43,12 +50,23 @@ def handle_errors(app: FastAPI) -> None:
     app.exception_handler(RequestValidationError)(_invalid)
     app.exception_handler(HTTPException)(_http_error)
     app.exception_handler(RecursionError)(_too_deep)
-    app.exception_handler(Exception)(_unexpected)
+
+
+def answer_to(error: Exception) -> JSONResponse:
+    """For what a middleware raises too, and what no handler has taken."""
+    if isinstance(error, lorebank.LorebankError):
+        status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
+        return problem(status, str(error), _RETRY_AFTER if status == 429 else None)
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, error.detail, error.headers)
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "the connection was closed before the body was complete")
+    log.error("request.failed", exc_info=error)  # its message may hold stored text: it is not sent
+    return problem(500, f"internal error ({type(error).__name__}); see the server's log")
 
 
 async def _engine_error(request: Request, error: lorebank.LorebankError) -> JSONResponse:
-    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 500)
-    return problem(status, str(error))
+    return answer_to(error)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
@@ -72,9 +90,3 @@ async def _http_error(request: Request, error: HTTPException) -> JSONResponse:
 
 async def _too_deep(request: Request, error: RecursionError) -> JSONResponse:
     return problem(422, "the request is nested too deeply")
-
-
-async def _unexpected(request: Request, error: Exception) -> JSONResponse:
-    """The server logs the traceback. The message may hold stored text, so it is not sent."""
-    detail = f"internal error ({type(error).__name__}); see the server's log"
-    return problem(500, detail, {"Connection": "close"})

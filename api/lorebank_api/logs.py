@@ -1,17 +1,74 @@
-"""The server's log: warnings and errors, each with the fields that its event carries."""
+"""The server's log: a line a request, and warnings and errors, each with its event's fields."""
 
+import json
 import logging
+import re
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+if TYPE_CHECKING:
+    from lorebank import Settings
+
+REQUESTS = "lorebank_api.requests"
+REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_PASSWORD = re.compile(r"://[^:/@]*:([^@]+)@|password\s*=\s*(?:'([^']+)'|([^\s&]+))")
+_SHORTEST_SECRET = 4  # to hide a placeholder such as "x" would garble every line
 
 
-class _WithFields(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        fields = (f"{key}={value!r}" for key, value in vars(record).items() if key not in _STANDARD)
-        return " ".join((super().formatMessage(record), *fields))
+class Lines(logging.Formatter):
+    """Whoever logs it, no secret of the settings gets through, nor what looks like a credential."""
+
+    def __init__(self, settings: "Settings", *, as_json: bool) -> None:
+        super().__init__()
+        self._secrets, self._as_json = _secrets_of(settings), as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {name: self._safe(value) for name, value in self._fields(record).items()}
+        if self._as_json:
+            return json.dumps(fields)
+        head = [fields.pop(name) for name in ("time", "level", "message")]
+        traceback = f"\n{fields.pop('traceback')}" if "traceback" in fields else ""
+        return " ".join((*head, *(f"{k}={v!r}" for k, v in fields.items()))) + traceback
+
+    def _fields(self, record: logging.LogRecord) -> dict[str, Any]:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        if request_id := REQUEST_ID.get():
+            fields["request_id"] = request_id
+        fields |= {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        if record.exc_info:
+            fields["traceback"] = self.formatException(record.exc_info)
+        return fields
+
+    def _safe(self, value: Any) -> Any:
+        from lorebank.text.credentials import REDACTED, redact
+
+        if value is None or isinstance(value, int | float):
+            return value
+        text = str(value)
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return redact(text)
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(settings: "Settings") -> None:
+    as_json = settings.log_format == "json" if settings.log_format else not sys.stderr.isatty()
     handler = logging.StreamHandler()
-    handler.setFormatter(_WithFields("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(Lines(settings, as_json=as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger(REQUESTS).setLevel(logging.INFO)
+
+
+def _secrets_of(settings: "Settings") -> list[str]:
+    keys = (settings.admin_key, settings.llm_api_key, settings.embedding_api_key)
+    secrets = {key.get_secret_value().strip() for key in keys if key}
+    url = settings.database_url.get_secret_value() if settings.database_url else ""
+    for password in map("".join, _PASSWORD.findall(url)):
+        secrets |= {password, unquote(password)}
+    return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)

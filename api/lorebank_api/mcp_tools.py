@@ -15,6 +15,8 @@ from pydantic import BaseModel, Field
 
 from lorebank import Lorebank, LorebankError, types
 from lorebank.types.fields import Budget, Importance
+from lorebank.types.keys import KeyScope
+from lorebank_api.needs import Need, refusal
 
 T = TypeVar("T")
 
@@ -126,6 +128,9 @@ async def _call(
     """Call the engine on the URL's bank, on the threads that the like HTTP route uses."""
     request = cast(Request, ctx.request_context.request)
     state, bank_id = request.app.state, request.path_params["bank_id"]
+    scope: KeyScope = "read" if method in (Lorebank.recall, Lorebank.reflect) else "write"
+    if reason := refusal(request.state.caller, Need(scope, bank_id)):
+        raise ToolError(reason)
     call = partial(method, state.memory, bank_id, *arguments, **options)
     limiters = {"llm": state.threads.llm, "recall": state.threads.recall, None: None}
     try:

@@ -10,6 +10,7 @@ from lorebank.errors import (
     LorebankError,
     ModelError,
     NotFoundError,
+    QueueFullError,
     SetupError,
     UnavailableError,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "LorebankError",
     "ModelError",
     "NotFoundError",
+    "QueueFullError",
     "Settings",
     "SetupError",
     "UnavailableError",

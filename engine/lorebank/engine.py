@@ -7,13 +7,16 @@ from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, Self
 
+from lorebank.catalog.activity import Meter
 from lorebank.catalog.banks import Banks
 from lorebank.catalog.directives import Directives
 from lorebank.catalog.documents import Documents
 from lorebank.catalog.health import health_of
+from lorebank.catalog.keys import Keys
 from lorebank.catalog.memories import Memories
 from lorebank.catalog.mental_models import MentalModels
 from lorebank.catalog.operations import Operations
+from lorebank.catalog.redaction import screen_correction, screen_items, screen_query
 from lorebank.catalog.repairs import RepairableEntities
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
@@ -24,6 +27,7 @@ from lorebank.retain.later import extract_backlog
 from lorebank.retain.pipeline import retain
 from lorebank.services import open_services
 from lorebank.settings import Settings, read_settings
+from lorebank.types.activity import Activity
 from lorebank.types.banks import Health
 from lorebank.types.change import Consolidation, Correction
 from lorebank.types.fields import parse, parse_bank_id, request_from
@@ -63,6 +67,7 @@ class Lorebank:
                 closing.callback(Worker(self._runner, CHORES).close)
             self._closing = closing.pop_all()
         self._has_worker = worker
+        self._meter = Meter(self._services)
         self.banks = Banks(self._services)
         self.memories = Memories(self._services)
         self.documents = Documents(self._services)
@@ -70,6 +75,7 @@ class Lorebank:
         self.operations = Operations(self._services)
         self.mental_models = MentalModels(self._services)
         self.directives = Directives(self._services)
+        self.keys = Keys(self._services)
 
     def retain(
         self, bank_id: str, content: Content | Sequence[Content] | RetainRequest, **options: Any
@@ -78,25 +84,28 @@ class Lorebank:
 
         The options are `RetainRequest`'s fields, and `Item`'s for all the items at once.
         """
-        request = content if isinstance(content, RetainRequest) and not options else None
-        return retain(
-            self._runner, parse_bank_id(bank_id), request or _retain_request(content, options)
-        )
+        whole = content if isinstance(content, RetainRequest) and not options else None
+        bank_id, request = parse_bank_id(bank_id), whole or _retain_request(content, options)
+        request = screen_items(self._services.database, bank_id, request)
+        return retain(self._runner, bank_id, request)
 
     def recall(self, bank_id: str, query: str | RecallRequest, **options: Any) -> RecallResult:
         """Find the memories that bear on a query. The options are `RecallRequest`'s fields."""
-        request = request_from(RecallRequest, query, options)
-        return recall(self._services, parse_bank_id(bank_id), request)
+        bank_id, request = parse_bank_id(bank_id), request_from(RecallRequest, query, options)
+        request = screen_query(self._services.database, bank_id, request)
+        return self._meter.count(recall(self._services, bank_id, request))
 
     def reflect(self, bank_id: str, query: str | ReflectRequest, **options: Any) -> ReflectResult:
         """Answer a question from memory, with citations. The options are `ReflectRequest`'s."""
-        request = request_from(ReflectRequest, query, options)
-        return reflect(self._services, parse_bank_id(bank_id), request)
+        bank_id, request = parse_bank_id(bank_id), request_from(ReflectRequest, query, options)
+        request = screen_query(self._services.database, bank_id, request)
+        return reflect(self._services, bank_id, request)
 
     def correct(self, bank_id: str, memory_id: str, text: str, **options: Any) -> Memory:
         """Supersede a memory by a new one. The options are `Correction`'s fields."""
-        correction = parse(Correction, {"text": text, **options})
-        return correct(self._services, parse_bank_id(bank_id), memory_id, correction)
+        bank_id, correction = parse_bank_id(bank_id), parse(Correction, {"text": text, **options})
+        correction = screen_correction(self._services.database, bank_id, correction)
+        return correct(self._services, bank_id, memory_id, correction)
 
     def history(self, bank_id: str, memory_id: str) -> list[Memory]:
         """A memory with what it superseded and what superseded it, oldest first."""
@@ -155,6 +164,10 @@ class Lorebank:
     def health(self) -> Health:
         """Raises `UnavailableError` unless the database answers."""
         return health_of(self._services, worker=self._has_worker)
+
+    def activity(self) -> Activity:
+        """The queue's depth, and this process's counts for monitoring."""
+        return self._meter.read()
 
     def warm_up(self, after: float = 0) -> None:
         """Load what only retain needs in the background, `after` this many seconds.

@@ -25,5 +25,9 @@ class UnavailableError(LorebankError):
     """Something that Lorebank depends on failed; the same request may succeed later."""
 
 
+class QueueFullError(UnavailableError):
+    """The bank has as much queued work as it may; nothing was stored."""
+
+
 class ModelError(UnavailableError):
     """The LLM or the embedder failed, or gave an answer that cannot be used."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -53,6 +53,17 @@ class Settings(BaseSettings):
     reranker_timeout: float = Field(2, gt=0)
     """Seconds that a `mid` recall waits for the reranker, and a `high` one three times as long."""
 
+    admin_key: SecretStr | None = None
+    """An admin key for all banks, of 16 characters or more. With it, the server asks for a key."""
+    max_body_mb: int = Field(32, ge=1)
+    """The largest JSON body that the server takes."""
+    max_upload_mb: int = Field(4096, ge=1)
+    """The largest import or upload that the server takes."""
+    max_queued: int = Field(100_000, ge=1)
+    """The most operations that may be pending in one bank."""
+    log_format: Literal["json", "text"] | None = None
+    """By default `text` on a terminal, and `json` elsewhere."""
+
     def is_default(self, name: str) -> bool:
         return bool(getattr(self, name) == Settings.model_fields[name].default)
 
@@ -60,6 +71,16 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+    @field_validator("admin_key")
+    @classmethod
+    def _fit_for_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        text = key.get_secret_value().strip()
+        if len(text) < 16 or not (text.isascii() and text.isprintable()):
+            raise ValueError("must be 16 or more ASCII characters; try `openssl rand -hex 24`")
+        return SecretStr(text)
 
 
 def read_settings(overrides: Mapping[str, Any]) -> Settings:

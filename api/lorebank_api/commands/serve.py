@@ -5,6 +5,7 @@ import gc
 import signal
 import socket
 import sys
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,20 +24,23 @@ def serve(
     context: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8888,
+    allow_open: Annotated[
+        bool, typer.Option("--allow-open", help="Serve beyond loopback even with no API key.")
+    ] = False,
 ) -> None:
     """Long-term memory for AI agents. With no command, serve the HTTP API."""
     if context.invoked_subcommand:
         return
-    log_to_stderr()
     # uvicorn raises the signal again once it has drained; the engine must still be closed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with listen(host, port) as listener, engine(worker=True) as memory:
+    with ExitStack() as closing:
+        listener, memory = _start(closing, host, port, allow_open)
         import uvicorn
 
         from lorebank_api.app import create_app
 
         config = uvicorn.Config(
-            create_app(memory),
+            create_app(memory, allow_open=allow_open),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -49,8 +53,35 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
+def _start(
+    closing: ExitStack, host: str, port: int, allow_open: bool
+) -> tuple[socket.socket, "Lorebank"]:
+    """The port is taken first, so that one in use is reported at once, unless it needs a key."""
+    from lorebank_api.origins import is_loopback
+
+    early = closing.enter_context(listen(host, port)) if allow_open or is_loopback(host) else None
+    _open_log()
+    memory = closing.enter_context(engine(worker=True))
+    if not early and memory.keys.check(None):
+        fail(
+            f"there is no API key, so anyone who reaches {host} could read and delete every bank. "
+            "Run `memory-api keys create NAME --scope admin`, set LOREBANK_ADMIN_KEY, or pass "
+            "--allow-open"
+        )
+    return early or closing.enter_context(listen(host, port)), memory
+
+
+def _open_log() -> None:
+    from lorebank import SetupError
+    from lorebank.settings import read_settings
+
+    try:
+        log_to_stderr(read_settings({}))
+    except SetupError as error:
+        fail(error)
+
+
 def listen(host: str, port: int) -> socket.socket:
-    """Taken before the engine starts, so that a port in use is reported at once."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -67,6 +98,7 @@ def _greet(memory: "Lorebank", host: str, port: int) -> None:
     settings = memory.settings
     lines = {
         "Docs": f"{url}/docs",
+        "Keys": "none is asked for" if memory.keys.check(None) else "required",
         "Data": "LOREBANK_DATABASE_URL" if settings.database_url else settings.data_dir,
         "LLM": memory.health().llm or "no LLM: text is kept verbatim, and reflect quotes it",
     }

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict
 
 from lorebank import types
-from lorebank_api.calls import Engine
+from lorebank_api.calls import Caller, Engine
 from lorebank_api.routes.forgetting import Previewing
 from lorebank_api.urls import BANK, BANKS
 
@@ -30,8 +30,8 @@ class ConfigReset(BaseModel, extra="forbid"):
 
 
 @router.get(BANKS, summary="List banks")
-def list_banks(listing: Listing, memory: Engine) -> types.BankPage:
-    return memory.banks.list(**dict(listing))
+def list_banks(listing: Listing, caller: Caller, memory: Engine) -> types.BankPage:
+    return memory.banks.list(within=caller.bank_pattern, **dict(listing))
 
 
 @router.get(BANK + "/profile", include_in_schema=False)

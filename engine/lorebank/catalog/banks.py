@@ -14,6 +14,7 @@ from lorebank.store import emptying
 from lorebank.store.banks import lock, lock_or_create
 from lorebank.store.sql import Record
 from lorebank.store.tables import banks, memories
+from lorebank.text.patterns import as_like
 from lorebank.types.banks import (
     Bank,
     BankPage,
@@ -40,10 +41,11 @@ _SETTINGS = ("banks", "directives", "mental_models", "llm_usage")
 class Banks:
     _services: Services
 
-    def list(self, **options: Any) -> BankPage:
-        """By id. The options are `Listing`'s fields; `q` looks in the id and the name."""
+    def list(self, *, within: str = "*", **options: Any) -> BankPage:
+        """By id, within a pattern. The options are `Listing`'s; `q` looks in ids and names."""
         listing = parse(Listing, options)
         found = select(banks).where(containing(listing.q, banks.c.bank_id, banks.c.name))
+        found = found.where(banks.c.bank_id.like(as_like(within)))
         with self._services.database.read() as connection:
             rows, paged = page(connection, found.order_by(banks.c.bank_id), listing)
         return BankPage(banks=[_bank(row) for row in rows], **paged)

@@ -18,10 +18,12 @@ from sqlalchemy import (
     bindparam,
     func,
     insert,
+    literal_column,
     select,
     update,
 )
 
+from lorebank.errors import QueueFullError
 from lorebank.jobs.queue import Lane, enqueue
 from lorebank.store.ids import new_id
 from lorebank.store.sql import BANK, Record, among
@@ -45,6 +47,9 @@ _TOUCH = (
     .values(updated_at=func.now())
 )
 _RENEW = _TOUCH.values(lease_until=_UNTIL)
+_PENDING = operations.c.status == literal_column("'pending'")  # as the partial index has it
+_NTH_PENDING = select(operations.c.kind).where(operations.c.bank_id == BANK, _PENDING)
+_NTH_PENDING = _NTH_PENDING.offset(bindparam("skipped")).limit(1)
 
 
 class Lease(NamedTuple):
@@ -59,6 +64,14 @@ class Lease(NamedTuple):
 
 def find(connection: Connection, bank_id: str, operation_id: str) -> Record | None:
     return connection.execute(_FIND, {"bank": bank_id, "operation": operation_id}).first()
+
+
+def require_room(connection: Connection, bank_id: str, limit: int) -> None:
+    if connection.scalar(_NTH_PENDING, {"bank": bank_id, "skipped": limit - 1}):
+        raise QueueFullError(
+            f"the bank is at the limit of {limit:,} pending operations (LOREBANK_MAX_QUEUED); "
+            "nothing was stored, so send it again later"
+        )
 
 
 def submit(

@@ -59,6 +59,7 @@ class LLM:
         self._endpoint, self._dialect = endpoint, dialect
         self._slots = threading.BoundedSemaphore(concurrency)
         self._lock = threading.Lock()
+        self.total = Usage()
 
     def ask(
         self, system: str, user: str, reply: type[T], usage: Usage, *, max_tokens: int | None = None
@@ -122,9 +123,10 @@ class LLM:
 
     def _count(self, bill: _Bill, usage: Usage) -> None:
         with self._lock:
-            usage.calls += 1
-            usage.input_tokens += bill.prompt_tokens or 0
-            usage.output_tokens += bill.completion_tokens or 0
+            for counts in (usage, self.total):
+                counts.calls += 1
+                counts.input_tokens += bill.prompt_tokens or 0
+                counts.output_tokens += bill.completion_tokens or 0
 
 
 def load_llm(settings: Settings) -> LLM | None:

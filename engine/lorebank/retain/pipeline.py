@@ -45,6 +45,8 @@ def _accept(
         banks.lock_or_create(connection, bank_id)
         if request.operation_id and _is_repeat(connection, bank_id, operation_id, params):
             return None
+        if request.run_async or params["extract"]:
+            ledger.require_room(connection, bank_id, services.settings.max_queued)
         reopened = write_source(connection, bank_id, operation_id, documents)
         extract_later(connection, services, bank_id, reopened)
         if request.run_async and not request.wait:

@@ -32,12 +32,19 @@ class Database:
         self._readers = self._pool(settings.pool_size, "REPEATABLE READ")
         self._writers = self._pool(settings.pool_size, "READ COMMITTED")
         self._reserve = self._pool(1, "READ COMMITTED")
+        self._glances = self._pool(2, "AUTOCOMMIT")
 
     @contextmanager
     def read(self, **settings: str) -> Iterator[Connection]:
         """One snapshot of the database. Call no model while it is open."""
         with _translated(), self._readers.begin() as connection:
             tune(connection, **_PLANNER, **settings)
+            yield connection
+
+    @contextmanager
+    def glance(self) -> Iterator[Connection]:
+        """For looking up a row: it costs no transaction, and does not queue behind the readers."""
+        with _translated(), self._glances.connect() as connection:
             yield connection
 
     @contextmanager
@@ -59,6 +66,7 @@ class Database:
         self._readers.dispose()
         self._writers.dispose()
         self._reserve.dispose()
+        self._glances.dispose()
         if self._embedded:
             self._embedded.stop()
 
@@ -114,12 +122,15 @@ def _plain_url(url: str) -> str:
     scheme, separator, rest = url.partition("://")
     plain = scheme.partition("+")[0] + separator + rest if separator else url
     try:
-        psycopg.conninfo.conninfo_to_dict(plain)
+        parts = psycopg.conninfo.conninfo_to_dict(plain)
     except psycopg.ProgrammingError:
         raise SetupError(
             "LOREBANK_DATABASE_URL is not a Postgres URL; it should look like "
             "postgresql://user:password@host:5432/database"
         ) from None
+    # Such a password spills into the host or the port, which Postgres's errors repeat.
+    if separator and "@" in f"{parts.get('host')}{parts.get('port')}{parts.get('dbname')}"[1:]:
+        raise SetupError("in LOREBANK_DATABASE_URL's password, write @ as %40 and / as %2F")
     return plain
 
 

@@ -66,6 +66,20 @@ embedders = Table(
     Index("embedders_name", "name", "dimensions", unique=True),
 )
 
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    required("name", Text),
+    required("prefix", Text),
+    required("digest", Text),  # the key's SHA-256
+    required("scope", Text),
+    required("bank_pattern", Text),
+    required("created_at", Time, func.now()),
+    Column("revoked_at", Time),
+    Index("api_keys_digest", "digest", unique=True),
+)
+
 banks = bank_table(
     "banks",
     Column("name", Text),

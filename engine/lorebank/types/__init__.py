@@ -1,5 +1,6 @@
 """What callers send and get back. The HTTP API speaks these same models."""
 
+from lorebank.types.activity import Activity
 from lorebank.types.banks import (
     Bank,
     BankPage,
@@ -26,6 +27,7 @@ from lorebank.types.config import BankConfig
 from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
 from lorebank.types.filters import Filter
 from lorebank.types.forget import Compacted, Eviction, EvictRequest, ForgetRequest, Forgotten
+from lorebank.types.keys import CreatedKey, Grant, Key, NewKey
 from lorebank.types.memory import Memory, TokenUsage
 from lorebank.types.mental_models import (
     MentalModel,
@@ -45,6 +47,7 @@ from lorebank.types.repair import AliasRequest, MergeRequest, SplitRequest
 from lorebank.types.retain import Item, RetainRequest, RetainResult
 
 __all__ = [
+    "Activity",
     "AliasRequest",
     "Bank",
     "BankConfig",
@@ -56,6 +59,7 @@ __all__ = [
     "Compacted",
     "Consolidation",
     "Correction",
+    "CreatedKey",
     "Directive",
     "DirectiveChange",
     "DirectiveListing",
@@ -70,9 +74,11 @@ __all__ = [
     "Filter",
     "ForgetRequest",
     "Forgotten",
+    "Grant",
     "Health",
     "Hit",
     "Item",
+    "Key",
     "Listing",
     "Memory",
     "MemoryDetail",
@@ -84,6 +90,7 @@ __all__ = [
     "MergeRequest",
     "Moved",
     "NewDirective",
+    "NewKey",
     "NewMentalModel",
     "Operation",
     "OperationListing",

@@ -26,5 +26,7 @@ class BankConfig(Request):
     enable_reranking: bool = True
     enable_observations: bool = True
     """Consolidate related facts into observations, in the background."""
+    redact_credentials: bool = False
+    """Replace keys, tokens and passwords before they are stored or sent to a model."""
     eviction: Eviction | None = None
     """Rules that a worker applies to the bank every hour."""

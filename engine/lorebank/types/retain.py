@@ -59,7 +59,7 @@ class Item(Request):
 
 
 class RetainRequest(Request):
-    items: tuple[Item, ...] = Field(min_length=1, max_length=MAX_ITEMS)
+    items: tuple[Item, ...] = Field(min_length=1, max_length=MAX_ITEMS, fail_fast=True)
     run_async: bool = Field(False, alias="async")
     """Return once the text is durable, and leave the rest to a job."""
     wait: Literal["searchable"] | None = None

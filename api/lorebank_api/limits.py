@@ -1,0 +1,78 @@
+"""Bounds on a request's body, applied before any parser sees it."""
+
+import json
+import re
+from itertools import accumulate
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lorebank_api.urls import BANKS
+
+MAX_DEPTH = 64
+MAX_VALUES = 500_000  # parsed, a tiny value takes dozens of times its size
+
+_UPLOAD = re.compile(rf"POST {BANKS}/[^/]+/(import|files(/.*)?)")
+_STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
+_NO_BRACKET = bytes(set(range(256)) - _STEPS.keys())
+
+
+class BoundedBodies:
+    """An upload streams through to its route. Any other body is left in `request.state.body`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            receive = await _bounded(Request(scope), receive)
+        await self._app(scope, receive, send)
+
+
+class _Counted:
+    """Receives a body until it passes the limit, whatever length it has declared."""
+
+    def __init__(self, request: Request, receive: Receive, setting: str, megabytes: int) -> None:
+        self._receive, self._left = receive, megabytes * 2**20
+        self._excess = f"the body is over the limit of {megabytes:,} MB ({setting})"
+        if int(request.headers.get("content-length", 0)) > self._left:
+            raise HTTPException(413, self._excess)
+
+    async def __call__(self) -> Message:
+        message = await self._receive()
+        self._left -= len(message.get("body", b""))
+        if self._left < 0:
+            raise HTTPException(413, self._excess)
+        return message
+
+
+async def _bounded(request: Request, receive: Receive) -> Receive:
+    settings, request.state.body = request.app.state.memory.settings, b""
+    if _UPLOAD.fullmatch(f"{request.method} {request.scope['path']}"):
+        return _Counted(request, receive, "LOREBANK_MAX_UPLOAD_MB", settings.max_upload_mb)
+    counted = _Counted(request, receive, "LOREBANK_MAX_BODY_MB", settings.max_body_mb)
+    body = request.state.body = await Request(request.scope, counted).body()
+    check_shape(body)
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+def check_shape(body: bytes) -> None:
+    """Measure JSON by the punctuation outside its strings."""
+    if not json.detect_encoding(body).startswith("utf-8"):
+        raise HTTPException(400, "the body is not valid JSON: it must be UTF-8")
+    too_many = HTTPException(413, f"the body is over the limit of {MAX_VALUES:,} JSON values")
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MAX_VALUES:
+        raise too_many
+    bare = b"".join(unescaped.split(b'"')[::2])
+    brackets = bare.translate(None, _NO_BRACKET)
+    if max(accumulate(map(_STEPS.__getitem__, brackets[: 2 * MAX_VALUES]), initial=0)) > MAX_DEPTH:
+        raise HTTPException(422, f"the body is nested too deeply: the limit is {MAX_DEPTH} levels")
+    if bare.count(b",") + len(brackets) // 2 > MAX_VALUES:
+        raise too_many

@@ -1,0 +1,68 @@
+"""Give each request an id, an answer whatever fails, a line in the log and a count."""
+
+import logging
+import re
+import time
+from http import HTTPMethod
+from uuid import uuid4
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lorebank_api.errors import answer_to
+from lorebank_api.logs import REQUEST_ID, REQUESTS
+
+log = logging.getLogger(REQUESTS)
+
+_SANE_ID = re.compile(r"[\w.:=+/-]{1,128}", re.ASCII)
+
+
+class Recorded:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        reply, began = _Reply(send, _id_of(scope)), time.perf_counter()
+        token = REQUEST_ID.set(reply.request_id)
+        try:
+            await self._app(scope, receive, reply)
+        except Exception as error:
+            if reply.status:
+                raise
+            await answer_to(error)(scope, receive, reply)
+        finally:
+            _record(scope, reply.status or 503, time.perf_counter() - began)  # else it was cut off
+            REQUEST_ID.reset(token)
+        return None
+
+
+class _Reply:
+    def __init__(self, send: Send, request_id: str) -> None:
+        self._send, self.request_id, self.status = send, request_id, 0
+
+    async def __call__(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            own = (b"x-request-id", self.request_id.encode())
+            message = {**message, "headers": [*message.get("headers", ()), own]}
+        await self._send(message)
+
+
+def _id_of(scope: Scope) -> str:
+    given = Headers(scope=scope).get("x-request-id", "")
+    return given if _SANE_ID.fullmatch(given) else uuid4().hex
+
+
+def _record(scope: Scope, status: int, seconds: float) -> None:
+    """The route's template stands for the URL, which may hold a query or a document's name."""
+    method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+    route = scope["route"].path if "route" in scope else "unrouted"
+    scope["app"].state.metrics.count(method, route, status, seconds)
+    fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+    if bank_id := scope.get("path_params", {}).get("bank_id"):
+        fields["bank_id"] = bank_id[:256]
+    if (caller := scope.get("state", {}).get("caller")) and caller.id:
+        fields["key_id"] = caller.id
+    log.info("request", extra=fields)

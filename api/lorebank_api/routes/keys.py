@@ -1,0 +1,39 @@
+"""API keys. An admin sees, makes and revokes only keys that lie within its own bank pattern."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from lorebank import types
+from lorebank.types.pages import Paging
+from lorebank_api.calls import Caller, Engine
+from lorebank_api.needs import Need, require
+
+router = APIRouter(prefix="/v1/keys", tags=["Keys"])
+
+
+@router.get("/self", summary="Say what the caller may do, or that the server is open")
+async def get_own_key(caller: Caller) -> types.Grant:
+    return caller
+
+
+@router.get("", summary="List keys")
+def list_keys(
+    paging: Annotated[Paging, Query()], caller: Caller, memory: Engine
+) -> types.Page[types.Key]:
+    return memory.keys.list(within=caller.bank_pattern, **dict(paging))
+
+
+@router.post("", summary="Make a key")
+def create_key(
+    new: types.NewKey, caller: Caller, memory: Engine, response: Response
+) -> types.CreatedKey:
+    """The reply holds the secret, this once. From its first key on, a server asks for one."""
+    require(caller, Need("admin", new.bank_pattern))
+    response.headers["Cache-Control"] = "no-store"
+    return memory.keys.create(**dict(new))
+
+
+@router.delete("/{key_id}", summary="Revoke a key")
+def revoke_key(key_id: str, caller: Caller, memory: Engine) -> types.Key:
+    return memory.keys.revoke(key_id, within=caller.bank_pattern)

@@ -1,0 +1,41 @@
+"""What a process has done since it started, and what waits in the queue."""
+
+import threading
+from dataclasses import asdict
+
+from sqlalchemy import func, select
+
+from lorebank.errors import UnavailableError
+from lorebank.services import Services
+from lorebank.store.tables import operations
+from lorebank.types.activity import Activity
+from lorebank.types.memory import TokenUsage
+from lorebank.types.recall import RecallResult
+
+
+class Meter:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._lock = threading.Lock()
+        self._degraded = 0
+
+    def count(self, recalled: RecallResult) -> RecallResult:
+        with self._lock:
+            self._degraded += bool(recalled.degraded)
+        return recalled
+
+    def read(self) -> Activity:
+        llm = self._services.llm
+        usage = TokenUsage(**asdict(llm.total)) if llm else TokenUsage()
+        return Activity(operations=self._open(), usage=usage, degraded_recalls=self._degraded)
+
+    def _open(self) -> dict[str, int]:
+        counting = select(func.count()).select_from(operations)
+        try:
+            with self._services.database.read() as connection:
+                return {
+                    status: connection.execute(counting.filter_by(status=status)).scalar_one()
+                    for status in ("pending", "processing")
+                }
+        except UnavailableError:
+            return {}

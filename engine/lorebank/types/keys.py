@@ -1,0 +1,67 @@
+"""API keys, and what they allow."""
+
+from datetime import datetime
+from typing import Annotated, Literal, get_args
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from lorebank.text.patterns import matches
+from lorebank.types.fields import Label, Reply, Request
+
+KeyScope = Literal["read", "write", "admin"]
+_SCOPES = get_args(KeyScope)  # each includes those before it
+
+
+def _pattern(value: str) -> str:
+    if "/" in value:
+        raise ValueError("must not hold a slash, as no bank's id does")
+    return value
+
+
+BankPattern = Annotated[Label, AfterValidator(_pattern)]
+
+
+class NewKey(Request):
+    """An unknown field is refused: a misspelt pattern must not give a key to every bank."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Label
+    """Whose it is, or what it is for."""
+    scope: KeyScope = "write"
+    """`write` can also read, and `admin` can also manage keys."""
+    bank_pattern: BankPattern = "*"
+    """The banks that it is for. `*` stands for any text."""
+
+
+class Key(Reply):
+    id: str
+    name: str
+    prefix: str
+    """The key's first characters, to know it by."""
+    scope: KeyScope
+    bank_pattern: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class CreatedKey(Key):
+    key: str = Field(repr=False)
+    """The secret. It is not stored, and cannot be shown again."""
+
+
+class Grant(Reply):
+    """What a caller may do."""
+
+    open: bool = False
+    """The server has no keys, so it asks for none."""
+    scope: KeyScope
+    bank_pattern: str
+    id: str | None = None
+    """The caller's key, if it is a stored one."""
+    name: str | None = None
+
+    def allows(self, scope: KeyScope, banks: str | None = None) -> bool:
+        """`banks` is a bank's id or a pattern. With None, only the scope counts."""
+        enough = _SCOPES.index(self.scope) >= _SCOPES.index(scope)
+        return enough and (banks is None or matches(self.bank_pattern, banks))
