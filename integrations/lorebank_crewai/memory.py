@@ -89,11 +89,11 @@ class LorebankMemory(Options, Memory):
         if self.read_only:
             return None
         _keep_out_of_cache()
-        access, (category, *others) = Access(self), categories or [None]
+        access, labels = Access(self), categories or []
         saved = access.save(
             content,
-            category=category,
-            tags=[name for name in others if name],
+            category=next(iter(labels), None),
+            tags=labels[1:],
             metadata={"source": source, **(metadata or {})} if source else metadata,
             importance=importance_of(importance),
         )

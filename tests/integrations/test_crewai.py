@@ -7,7 +7,6 @@ CrewAI's pins clash with the server's, so each generation has an environment of 
 import os
 import re
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +16,8 @@ import pytest
 from defaults import a_fact_a_sentence, script_defaults
 from reflecting import shown
 from scripted import ScriptedLLM
-from serving import server_process
+from serving import bank_url, client_for, server_process
+from support import eventually
 
 ROOT = Path(__file__).parents[2]
 FOLDER = Path(__file__).with_name("crewai")
@@ -47,13 +47,12 @@ def reflection(request):
 
 @pytest.fixture(scope="module")
 def server(new_database):
-    """A server whose LLM does not get through a text with SLOWWORM in it."""
-    over = threading.Event()
+    """Its LLM hangs on a text that says "the slow <bank>", until that bank is deleted."""
 
     def extraction(request):
-        if "SLOWWORM" in request.user:
-            over.wait()
-            return {"facts": []}
+        if slow := re.search(r"the slow (\w+)", request.user):
+            with client_for(running.url) as http:
+                eventually(lambda: http.get(bank_url(slow[1])).status_code == 404, seconds=300)
         return a_fact_a_sentence(request)
 
     with ScriptedLLM() as llm:
@@ -64,7 +63,6 @@ def server(new_database):
         settings = {"llm_base_url": llm.url, "llm_model": "scripted"}
         with server_process(database_url=new_database(), **settings) as running:
             yield running
-            over.set()
 
 
 def run_checks(generation, names, url, folder):

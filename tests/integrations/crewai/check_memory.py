@@ -50,13 +50,14 @@ def test_recalled_text_is_not_saved_again(cast, bank):
 
 
 def test_a_long_answer_is_recalled_by_the_next_task_while_the_server_still_reads_it(cast, bank):
-    filler = [f"SLOWWORM survey {n} counted {n * 7} crates on the quay." for n in range(400)]
+    filler = [f"Survey {n} of the slow {bank} counted {n * 7} crates." for n in range(200)]
     scout = cast.agent("Scout", "\n\n".join([*filler, FINDING]))
     tasks = task(scout, "Survey the quay."), task(cast.agent("Pilot"), context=[])
     crew(*tasks, **memory(bank)).kickoff()
+    operations = HTTP.get(url_of(bank, "/operations")).json()["operations"]
+    HTTP.delete(url_of(bank))  # lets the server's LLM go
 
     assert FINDING in cast.prompts("Pilot")[0]
-    operations = HTTP.get(url_of(bank, "/operations")).json()["operations"]
     assert {"pending", "processing"} & {each["status"] for each in operations}
 
 
