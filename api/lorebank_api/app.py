@@ -17,6 +17,7 @@ from lorebank_api.routes import (
     banks,
     change,
     directives,
+    docs,
     documents,
     entities,
     forgetting,
@@ -47,6 +48,7 @@ ROUTERS = (
     keys.router,
     server.router,
     monitoring.router,
+    docs.router,
     mcp.router,
 )
 
@@ -69,8 +71,8 @@ def create_app(memory: Lorebank, *, allow_open: bool = False) -> FastAPI:
             Middleware(GuardedAlsoBanks),
         ],
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the spec; `Guard` checks it
+        docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,  # or a DELETE with an empty id would be sent on to its parent
         generate_unique_id_function=lambda route: route.name,
     )
