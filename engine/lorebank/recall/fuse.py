@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, reduce
+from operator import or_
 
 from lorebank.recall.gather import Gathered
 from lorebank.recall.pool import REACH, Candidate
@@ -12,25 +14,26 @@ from lorebank.recall.weights import FUSION
 from lorebank.text.dates import Period
 
 _BY_HOP = ("hop", "terms_on_path")
+_BY_CONTEXT = ("neighbours", "terms_nearby", "conversation")
 _FULL_LENGTH = 20  # terms; a shorter text is less likely to hold an answer
 
 
 class _Slot:
     """A place in a thread: one passage with its facts, and the best that they match."""
 
-    __slots__ = ("after", "before", "match", "passage", "terms")
+    __slots__ = ("after", "around", "before", "best", "passage", "terms")
 
     def __init__(self, passage: Candidate) -> None:
-        self.passage, self.match, self.terms = passage, 0.0, 0
+        self.passage, self.best, self.terms = passage, passage, 0
         self.before: _Slot | None = None
         self.after: _Slot | None = None
+        self.around: list[_Slot] = []
 
-    def terms_around(self) -> int:
-        terms, before, after = 0, self.before, self.after
+    def look_around(self) -> None:
+        before, after = self.before, self.after
         for _ in range(REACH):
-            terms |= (before.terms if before else 0) | (after.terms if after else 0)
+            self.around += [near for near in (before, after) if near]
             before, after = before and before.before, after and after.after
-        return terms
 
 
 class _Context:
@@ -43,11 +46,15 @@ class _Context:
         self._best_of_day: dict[object, float] = defaultdict(float)
         for candidate in sorted(gathered.candidates, key=lambda c: c.source_id is not None):
             slot = self._slots.setdefault(_place(candidate), _Slot(candidate))
-            slot.match, slot.terms = max(slot.match, candidate.match), slot.terms | candidate.terms
+            slot.terms |= candidate.terms
+            if candidate.match > slot.best.match:
+                slot.best = candidate
             day = _day(candidate)
             self._best_of_day[day] = max(self._best_of_day[day], candidate.match)
         for slot in self._slots.values():
             self._join(slot)
+        for slot in self._slots.values():
+            slot.look_around()
 
     def _join(self, slot: _Slot) -> None:
         passage = slot.passage
@@ -65,13 +72,14 @@ class _Context:
     def signals(self, candidate: Candidate) -> dict[str, float]:
         """What the surroundings have and the candidate lacks, so a lone text loses nothing."""
         slot, own = self.slot(candidate), candidate.match
-        before = max(0, slot.before.match - own) if slot.before else 0
-        after = max(0, slot.after.match - own) if slot.after else 0
+        before = max(0, slot.before.best.match - own) if slot.before else 0
+        after = max(0, slot.after.best.match - own) if slot.after else 0
         conversing = candidate.spoken or slot.before or slot.after
+        nearby = reduce(or_, (near.terms for near in slot.around), 0)
         return {
             "neighbours": before + after,
             "question_before": before if slot.before and slot.before.passage.asks else 0,
-            "terms_nearby": self.share(slot.terms_around() & ~candidate.terms),
+            "terms_nearby": self.share(nearby & ~candidate.terms),
             "conversation": self._best_of_day[_day(candidate)] - own if conversing else 0,
         }
 
@@ -104,11 +112,16 @@ def fuse(gathered: Gathered, query: Query) -> list[Candidate]:
     for candidate in gathered.candidates:
         slot = context.slot(candidate)
         if source := context.source_of(candidate):
-            _keep_behind_source(candidate, source)
+            _keep_behind(candidate, source, _BY_HOP)
+        if slot.around and not (candidate.terms or candidate.signals["question_before"]):
+            nearby = max((near.best for near in slot.around), key=lambda best: best.fused)
+            _keep_behind(candidate, nearby, _BY_CONTEXT)
         if candidate.echo_of in context.by_id:
             candidate.outcome = f"says the same as {candidate.echo_of}"
         elif candidate.id in listed or slot.before or slot.after:
             ranked.append(candidate)
+        else:
+            candidate.outcome = "no strategy found it, and it only lies beside a hit"
     return sorted(ranked, key=lambda c: (c.final, c.said_at, c.id), reverse=True)
 
 
@@ -125,11 +138,13 @@ def points(candidate: Candidate, *signals: str) -> float:
     return sum(FUSION[name] * candidate.signals[name] for name in signals)
 
 
-def _keep_behind_source(candidate: Candidate, source: Candidate) -> None:
-    """A hop may bring a memory up to the one that led to it, but not past it."""
-    unaided, source_unaided = (c.fused - points(c, *_BY_HOP) for c in (candidate, source))
+def _keep_behind(candidate: Candidate, source: Candidate, borrowed: Sequence[str]) -> None:
+    """What a memory borrows from a better one may bring it up to that one, but not past it."""
+    if candidate.final < source.fused:
+        return
+    unaided, source_unaided = (c.fused - points(c, *borrowed) for c in (candidate, source))
     if unaided < source_unaided:
-        candidate.final = min(candidate.fused, (unaided + 99 * source.fused) / 100)
+        candidate.final = (unaided + 99 * source.fused) / 100
 
 
 def _add_up(candidate: Candidate) -> None:
@@ -139,7 +154,7 @@ def _add_up(candidate: Candidate) -> None:
 
 def _graph(candidate: Candidate, context: _Context) -> dict[str, float]:
     link, source = candidate.link, context.source_of(candidate)
-    hop = link.strength if link and link.source_id else 0
+    hop = link.strength if link else 0
     return {
         "subject_named": bool(candidate.subject_named),
         "hop": hop,

@@ -33,7 +33,8 @@ def evidence(candidate: Candidate) -> dict[str, float]:
 
 def relevance(candidate: Candidate) -> float:
     weights = RELEVANCE if candidate.reranker is None else RERANKED_RELEVANCE
-    odds = sum(weights[name] * value for name, value in evidence(candidate).items())
+    found = evidence(candidate)
+    odds = sum(weight * found[name] for name, weight in weights.items())
     return sigmoid(odds + _IN_WINDOW * candidate.signals["in_window"])
 
 

@@ -67,7 +67,7 @@ def explain_candidate(candidate: Candidate, lists: Lists) -> Explanation:
     return Explanation(
         memory_id=candidate.id,
         returned=returned,
-        reason="it was returned" if returned else f"it was found, but {candidate.outcome}",
+        reason="it was returned" if returned else f"it was a candidate, but {candidate.outcome}",
         ranks=_places(lists).get(candidate.id, {}),
         score=round(candidate.score, 4) or None,
     )

@@ -1,0 +1,1 @@
+"""Measures recall against labelled corpora and a peer. See docs/performance.md."""

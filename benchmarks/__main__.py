@@ -1,0 +1,58 @@
+"""Run the benchmarks, and print their figures as JSON."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import quality, scale, speed
+from benchmarks.corpus import read_corpus
+from benchmarks.extraction import extraction
+from benchmarks.servers import lorebank
+
+PARTS = ("quality", "strategies", "one-by-one", "extraction", "speed", "scale")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("corpora", nargs="+", type=Path, help="the first should be conversations")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--peer", help="the URL of a Hindsight server to compare speed with")
+    parser.add_argument("--peer-command", help="starts the peer, so that its restart is timed too")
+    parser.add_argument("--data", type=Path, help="keeps the loaded banks for the next run")
+    return parser.parse_args()
+
+
+def run(arguments: argparse.Namespace, data: Path) -> Iterator[tuple[str, quality.Figures]]:
+    corpora = {path.stem: read_corpus(path) for path in arguments.corpora}
+    first, parts = next(iter(corpora.values())), arguments.parts
+    measures = {"quality": quality.by_budget, "strategies": quality.without_each_strategy}
+    for part in (part for part in measures if part in parts):
+        with lorebank(data / "batches") as server:
+            for name, banks in corpora.items():
+                quality.ensure_loaded(server, banks)
+                yield f"{part}/{name}", measures[part](server, banks)
+    if "one-by-one" in parts:
+        with lorebank(data / "one-by-one") as server:
+            quality.ensure_loaded(server, first, one_by_one=True)
+            yield "one-by-one", quality.ask(server, first, budget="mid")
+    if "extraction" in parts:
+        yield "extraction", extraction(data / "extraction", first)
+    if "speed" in parts:
+        peer = speed.peer_at(arguments.peer, arguments.peer_command) if arguments.peer else None
+        yield "speed", speed.speed(data / "batches", corpora, peer)
+    if "scale" in parts:
+        scale.prepare(data, first)
+        yield "scale", scale.scale(data, first)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, figures in run(arguments, arguments.data or Path(scratch)):
+            print(json.dumps({name: figures}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""Lorebank beside its peer, on the first bank of each corpus. Run nothing else meanwhile."""
+
+import shlex
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from benchmarks.corpus import Bank
+from benchmarks.quality import Figures, ask, ensure_loaded, load
+from benchmarks.servers import Server, lorebank, started
+
+_QUICK_QUESTIONS = 40
+_SLOW_QUESTIONS = 5  # the peer takes many seconds over each
+_WARM_UP = "Is anybody there?"
+
+Start = Callable[[], AbstractContextManager[Server]]
+
+
+def peer_at(url: str, command: str | None) -> Start:
+    """Without a command the peer is already running, and its restart is not measured."""
+    return lambda: started(shlex.split(command), url) if command else nullcontext(Server(url))
+
+
+def speed(data: Path, corpora: Mapping[str, Sequence[Bank]], peer: Start | None) -> Figures:
+    banks = {name: corpus[0] for name, corpus in corpora.items()}
+    figures = {"lorebank": _measure(lambda: lorebank(data), banks, _our_delays)}
+    if peer:
+        figures["peer"] = _measure(peer, banks, _peer_delays)
+    return figures
+
+
+def _measure(
+    start: Start, banks: Mapping[str, Bank], delays: Callable[[Server, Bank], Figures]
+) -> Figures:
+    first = next(iter(banks.values()))
+    with start() as server:
+        server.call("POST", "warm-up", "/memories", {"items": [{"content": _WARM_UP}]})
+        figures: Figures = {"retain_items_per_s": round(load(server, first), 1)}
+        ensure_loaded(server, banks.values())
+        figures |= {name: delays(server, bank) for name, bank in banks.items()}
+        if server.pid:
+            figures["resident_mb_in_use"] = server.resident_mb()
+    began = time.perf_counter()
+    with start() as server:
+        if server.pid:
+            server.recall("warm-up", _WARM_UP)
+            figures["restart_s"] = round(time.perf_counter() - began, 1)
+            figures["resident_mb_at_restart"] = server.resident_mb()
+    return figures
+
+
+def _sample(bank: Bank, count: int, offset: int) -> list[Bank]:
+    """Each measure has questions of its own, so that none finds its embeddings cached."""
+    step = max(len(bank.questions) // count, 1)
+    return [bank.model_copy(update={"questions": bank.questions[offset % step :: step][:count]})]
+
+
+def _our_delays(server: Server, bank: Bank) -> Figures:
+    for budget in ("low", "mid"):
+        server.recall(bank.name, _WARM_UP, budget=budget)
+    return {
+        "low": ask(server, _sample(bank, _QUICK_QUESTIONS, 1), budget="low"),
+        "mid": ask(server, _sample(bank, _SLOW_QUESTIONS, 0), budget="mid"),
+        "mid_on_more": ask(server, _sample(bank, _QUICK_QUESTIONS, 2), budget="mid"),
+        "high": ask(server, _sample(bank, _QUICK_QUESTIONS // 4, 3), budget="high"),
+    }
+
+
+def _peer_delays(server: Server, bank: Bank) -> Figures:
+    server.call("PATCH", bank.name, "/config", {"updates": {"enable_reranking": False}})
+    server.recall(bank.name, _WARM_UP)
+    unranked = ask(server, _sample(bank, _QUICK_QUESTIONS, 1))
+    server.call("PATCH", bank.name, "/config", {"updates": {"enable_reranking": True}})
+    return {"reranking_off": unranked, "default": ask(server, _sample(bank, _SLOW_QUESTIONS, 0))}

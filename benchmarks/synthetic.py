@@ -1,0 +1,82 @@
+"""Large banks, made without running the models over each memory.
+
+A memory is two of a corpus's sentences, with the names in them, and its vector is the mean of
+their real embeddings. All else is stored as retain stores it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from sqlalchemy import insert
+
+from benchmarks.corpus import Bank
+from lorebank.retain.index import Entry, index
+from lorebank.retain.passages import text_columns
+from lorebank.services import Services
+from lorebank.store import banks
+from lorebank.store.ids import new_id
+from lorebank.store.tables import memories
+from lorebank.store.vectors import hnsw_index
+from lorebank.text.names import Name
+from lorebank.text.sentences import sentence_spans
+from lorebank.text.turns import after_label
+
+RARE_TAG = "one-in-a-hundred"
+_BATCH = 2000
+_SPEAKERS = [Name(name, "person") for name in ("Ada", "Ben", "Cleo", "Dev", "Ezra", "Fay")]
+_START = datetime(2022, 1, 1, tzinfo=UTC)
+
+
+class Sentences:
+    def __init__(self, services: Services, corpus: Sequence[Bank]) -> None:
+        bodies = (after_label(item.content) for bank in corpus for item in bank.items)
+        found = (body[start:end] for body in bodies for start, end in sentence_spans(body))
+        self._texts = [text for text in dict.fromkeys(found) if len(text.split()) > 5]
+        self._vectors = services.embedder.embed_passages(self._texts)
+        self._names = services.language.names(self._texts)
+        self._random = np.random.default_rng(0)
+
+    def fill(self, services: Services, bank_id: str, count: int) -> None:
+        for first in range(0, count, _BATCH):
+            numbers = range(first, min(first + _BATCH, count))
+            entries = [self._entry(number) for number in numbers]
+            rows = [_row(bank_id, *pair) for pair in zip(numbers, entries, strict=True)]
+            with services.database.write() as connection:
+                banks.lock_or_create(connection, bank_id)
+                connection.execute(insert(memories), rows)
+                index(connection, bank_id, services.space, entries)
+
+    def _entry(self, number: int) -> Entry:
+        a, b = self._random.integers(len(self._texts), size=2)
+        speaker, vector = _SPEAKERS[number % len(_SPEAKERS)], self._vectors[a] + self._vectors[b]
+        text = f"{speaker.text}: {self._texts[a]} {self._texts[b]}"
+        names = [*self._names[a], *self._names[b]]
+        return Entry(new_id(), text, vector / np.linalg.norm(vector), names, [speaker])
+
+
+def _row(bank_id: str, number: int, entry: Entry) -> dict[str, object]:
+    return {
+        **text_columns(entry.text),
+        "bank_id": bank_id,
+        "id": entry.id,
+        "origin": "verbatim",
+        "type": "world",
+        "speaker": entry.subjects[0].text,
+        "thread": 0,
+        "position": number + 1,
+        "said_at": _START + timedelta(minutes=10 * number),
+        "tags": [RARE_TAG] if number % 100 == 0 else [],
+    }
+
+
+@contextmanager
+def index_built_afterwards(services: Services) -> Iterator[None]:
+    with services.database.write() as connection:
+        hnsw_index(services.space).drop(connection, checkfirst=True)
+    yield
+    with services.database.write() as connection:
+        connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '2GB'")
+        hnsw_index(services.space).create(connection)
+        connection.exec_driver_sql("ANALYZE")
