@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
 CREWAI_PINS := tests/integrations/crewai
 
-.PHONY: run test lint constraints
+.PHONY: run test chaos lint constraints
 
 run: .venv/.installed
 	$(BIN)/memory-api
@@ -16,6 +16,12 @@ test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory --silent --jobs 2 \
 		.venv-crewai/.installed .venv-crewai-legacy/.installed
 	$(BIN)/pytest
+
+KILLS ?= 100
+SEED ?= 1
+
+chaos: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m faults.chaos --kills $(KILLS) --seed $(SEED)
 
 lint: .venv/.installed-dev .venv-crewai/.installed
 	$(BIN)/ruff check

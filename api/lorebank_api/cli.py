@@ -2,11 +2,23 @@
 
 import typer
 
-from lorebank_api.commands import banks, compact, demo, extract, keys, moving, recall, retain, serve
+from lorebank_api.commands import (
+    banks,
+    compact,
+    demo,
+    extract,
+    keys,
+    moving,
+    recall,
+    retain,
+    serve,
+    worker,
+)
 from lorebank_api.lean import keep_torch_from_spacy
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.callback(invoke_without_command=True)(serve.serve)
+app.command()(worker.worker)
 app.command()(demo.demo)
 app.command()(retain.retain)
 app.command()(recall.recall)

@@ -27,6 +27,9 @@ def serve(
     allow_open: Annotated[
         bool, typer.Option("--allow-open", help="Serve beyond loopback even with no API key.")
     ] = False,
+    no_worker: Annotated[
+        bool, typer.Option("--no-worker", help="Leave queued work to `memory-api worker`.")
+    ] = False,
 ) -> None:
     """Long-term memory for AI agents. With no command, serve the HTTP API."""
     if context.invoked_subcommand:
@@ -34,7 +37,7 @@ def serve(
     # uvicorn raises the signal again once it has drained; the engine must still be closed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as closing:
-        listener, memory = _start(closing, host, port, allow_open)
+        listener, memory = _start(closing, host, port, allow_open, worker=not no_worker)
         import uvicorn
 
         from lorebank_api.app import create_app
@@ -54,14 +57,14 @@ def serve(
 
 
 def _start(
-    closing: ExitStack, host: str, port: int, allow_open: bool
+    closing: ExitStack, host: str, port: int, allow_open: bool, *, worker: bool
 ) -> tuple[socket.socket, "Lorebank"]:
     """The port is taken first, so that one in use is reported at once, unless it needs a key."""
     from lorebank_api.origins import is_loopback
 
     early = closing.enter_context(listen(host, port)) if allow_open or is_loopback(host) else None
-    _open_log()
-    memory = closing.enter_context(engine(worker=True))
+    open_log()
+    memory = closing.enter_context(engine(worker=worker))
     if not early and memory.keys.check(None):
         fail(
             f"there is no API key, so anyone who reaches {host} could read and delete every bank. "
@@ -71,7 +74,7 @@ def _start(
     return early or closing.enter_context(listen(host, port)), memory
 
 
-def _open_log() -> None:
+def open_log() -> None:
     from lorebank import SetupError
     from lorebank.settings import read_settings
 

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 import procrastinate
+from procrastinate.exceptions import ConnectorException
 from sqlalchemy import Connection, func, select
 
 from lorebank.store.tables import operations
@@ -31,10 +32,14 @@ def enqueue(
     ahead = connection.scalar(
         select(func.count()).select_from(waiting.limit(_PRIORITY_LEVELS).subquery())
     )
-    _app.configure_task(
+    job = _app.configure_task(
         TASK,
         queue=lane.value,
         priority=-(ahead or 0),
         schedule_in={"milliseconds": round(1000 * delay)},
         connection=connection.connection.driver_connection,
-    ).defer(bank_id=bank_id, operation_id=operation_id)
+    )
+    try:
+        job.defer(bank_id=bank_id, operation_id=operation_id)
+    except ConnectorException as error:  # psycopg's own error is the one that `Database` knows
+        raise error.__cause__ or error from None

@@ -16,8 +16,10 @@ from lorebank.errors import UnavailableError
 from lorebank.jobs import ledger
 from lorebank.jobs.queue import TASK, Lane
 from lorebank.jobs.runner import Runner
+from lorebank.jobs.sweeps import sweeps
 from lorebank.jobs.threads import in_background
 from lorebank.services import Services
+from lorebank.store.connector import options_for
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ Chore = Callable[[Services], None]
 class Worker:
     def __init__(self, runner: Runner, chores: Sequence[Chore] = ()) -> None:
         self._runner = runner
-        self._chores = (_revoke_lapsed, *chores)
+        self._chores = (_revoke_lapsed, *sweeps(), *chores)
         self._stopping = False
         self._done = in_background(lambda: asyncio.run(self._persist(self._serve)), "worker")
         atexit.register(self.close)
@@ -51,10 +53,11 @@ class Worker:
         services = self._runner.services
         connector = procrastinate.PsycopgConnector(
             conninfo=services.database.url,
-            kwargs={"prepare_threshold": None, "connect_timeout": 5},
+            kwargs={"prepare_threshold": None, **options_for(services.database.url)},
             min_size=1,
             max_size=2,
             timeout=5,
+            reconnect_timeout=5,  # or its pauses would grow with the outage, to minutes
         )
         app = procrastinate.App(connector=connector)
         retry = procrastinate.RetryStrategy(wait=2)  # a job raises only if it cannot claim
@@ -87,7 +90,11 @@ class Worker:
                 await asyncio.sleep(_CHORE_SECONDS)
 
     async def _job(self, context: procrastinate.JobContext, /, **operation: Any) -> None:
-        run = await _in_thread(partial(self._runner.claim, **operation))
+        try:
+            run = await _in_thread(partial(self._runner.claim, **operation))
+        except UnavailableError:
+            await asyncio.sleep(_CHORE_SECONDS)  # rather than spin through the whole queue
+            raise
         if not run:
             return
         lanes = {Lane.QUICK, Lane(context.job.queue)}

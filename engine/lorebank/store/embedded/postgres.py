@@ -1,6 +1,7 @@
 """One user's share in the embedded database."""
 
 import atexit
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +45,13 @@ class EmbeddedPostgres:
             with self._turn() as turn:
                 if self._share is not None:
                     self._serve(turn)
+
+    def free_bytes(self) -> int:
+        """The room left on the disk that holds the data."""
+        try:
+            return shutil.disk_usage(self._server.home).free
+        except OSError as error:
+            raise UnavailableError(f"the data folder cannot be read: {error}") from error
 
     def stop(self) -> None:
         """Leave, and stop the server if no other user remains."""

@@ -1,0 +1,18 @@
+"""`memory-api worker`."""
+
+import signal
+import sys
+from contextlib import suppress
+
+from lorebank_api.commands.serve import open_log
+from lorebank_api.terminal import engine, out, plain
+
+
+def worker() -> None:
+    """Do queued work and serve nothing. Any number may run beside the servers."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    open_log()
+    with engine(worker=True), suppress(KeyboardInterrupt):
+        out.print(plain("Lorebank's worker is running", "bold"))
+        while True:
+            signal.pause()

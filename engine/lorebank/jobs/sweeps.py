@@ -1,0 +1,82 @@
+"""Chores on the operations of every bank: none is left without a job, and old ones go."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import timedelta
+
+from sqlalchemy import Connection, Text, and_, cast, column, delete, exists, func, select, table
+from sqlalchemy.dialects.postgresql import JSONB
+
+from lorebank.jobs.queue import Lane, enqueue
+from lorebank.services import Services
+from lorebank.store import banks
+from lorebank.store.sql import among
+from lorebank.store.tables import backlog, operations
+
+KEEP_COMPLETED = timedelta(days=7)
+KEEP_UNFINISHED = timedelta(days=90)  # failed or cancelled
+
+_BATCH = 2000
+_JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
+_its = operations.c
+
+_QUEUED = select(_JOBS.c.args["bank_id"].astext, _JOBS.c.args["operation_id"].astext).where(
+    cast(_JOBS.c.status, Text) == "todo"
+)
+_JOBLESS = select(_its.bank_id, _its.id).where(_its.status == "pending").except_(_QUEUED)
+_OUTDATED = and_(_its.status == "completed", _its.updated_at < func.now() - KEEP_COMPLETED) | and_(
+    _its.status.in_(("failed", "cancelled")),
+    _its.updated_at < func.now() - KEEP_UNFINISHED,
+    ~exists().where(backlog.c.bank_id == _its.bank_id, backlog.c.operation_id == _its.id),
+)
+
+
+def sweeps() -> list[Callable[[Services], None]]:
+    """For one worker. Each reads a whole table, so they are seldom run."""
+    return [_every(30, requeue_jobless), _every(3600, prune)]
+
+
+def requeue_jobless(services: Services) -> bool:
+    """An outage can strand a job between its fetch and its claim, and a backup holds no jobs.
+
+    This may also double a job that has just been fetched, which does no harm.
+    """
+    with services.database.read() as connection:
+        jobless = connection.execute(_JOBLESS.limit(_BATCH)).all()
+    for bank_id, operation_id in jobless:
+        with services.database.write() as connection:
+            enqueue(connection, bank_id, operation_id, Lane.QUICK)
+    return len(jobless) == _BATCH
+
+
+def prune(services: Services) -> bool:
+    """A failed or cancelled operation stays for as long as a retry would have work to do."""
+    with services.database.read() as connection:
+        outdated = _outdated(connection)
+    for bank_id, ids in outdated.items():
+        with services.database.write() as connection:
+            banks.lock(connection, bank_id)
+            theirs = delete(operations).where(_its.bank_id == bank_id, among(_its.id, ids))
+            connection.execute(theirs.where(_OUTDATED))
+    return sum(map(len, outdated.values())) == _BATCH
+
+
+def _outdated(connection: Connection) -> dict[str, list[str]]:
+    by_bank = defaultdict(list)
+    found = select(_its.bank_id, _its.id).where(_OUTDATED).limit(_BATCH)
+    for bank_id, operation_id in connection.execute(found):
+        by_bank[bank_id].append(operation_id)
+    return by_bank
+
+
+def _every(seconds: float, sweep: Callable[[Services], bool]) -> Callable[[Services], None]:
+    """A sweep that fails, or says that more remains, has the next turn too."""
+    due = time.monotonic()
+
+    def chore(services: Services) -> None:
+        nonlocal due
+        if time.monotonic() >= due and not sweep(services):
+            due = time.monotonic() + seconds
+
+    return chore

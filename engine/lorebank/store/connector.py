@@ -1,0 +1,127 @@
+"""Opens connections, and keeps an outage from holding up those who ask for one."""
+
+import logging
+import threading
+import time
+from typing import Any
+
+import psycopg
+from psycopg.types.string import TextLoader
+
+from lorebank.errors import LorebankError, SetupError, UnavailableError
+from lorebank.settings import Settings
+from lorebank.store.embedded import EmbeddedPostgres
+
+log = logging.getLogger(__name__)
+
+APPLICATION = "lorebank"
+
+# A host that vanishes sends no reset, so without these a connection to it would wait for hours.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "10000",
+    "fallback_application_name": APPLICATION,
+}
+_TURN_SECONDS = 0.25
+_REVIVAL_SECONDS = 2.0
+
+
+class Connector:
+    """During an outage one caller at a time tries to connect, and the others are turned away."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._closed = False
+        self._outage: str | None = None
+        self._trying = threading.Lock()
+        self._reviving = threading.Lock()
+        self.embedded: EmbeddedPostgres | None = None
+        if settings.database_url:
+            self.url = _plain_url(settings.database_url.get_secret_value())
+        else:
+            self.embedded = EmbeddedPostgres(settings)
+            self.url = self.embedded.start()
+
+    def connect(self) -> psycopg.Connection[Any]:
+        if self._closed:  # or a call that outlives the engine would start Postgres again
+            raise UnavailableError("this Lorebank is closed; open another")
+        if not (outage := self._outage):
+            return self._attempt()
+        if not self._trying.acquire(timeout=_TURN_SECONDS):
+            raise psycopg.OperationalError(outage)
+        try:
+            return self._attempt()
+        finally:
+            self._trying.release()
+
+    def close(self) -> None:
+        self._closed = True
+        if self.embedded:
+            self.embedded.stop()
+
+    def _attempt(self) -> psycopg.Connection[Any]:
+        try:
+            connection = self._open_or_revive()
+        except psycopg.OperationalError as error:
+            self._outage = str(error)
+            raise
+        self._outage = None
+        return connection
+
+    def _open_or_revive(self) -> psycopg.Connection[Any]:
+        """Recovery can take minutes, so it goes on in the background."""
+        try:
+            return _open(self.url)
+        except psycopg.OperationalError:
+            if not (self.embedded and self._reviving.acquire(blocking=False)):
+                raise
+        revival = threading.Thread(target=self._revive, args=[self.embedded], daemon=True)
+        revival.start()
+        revival.join(_REVIVAL_SECONDS)
+        return _open(self.url)
+
+    def _revive(self, embedded: EmbeddedPostgres) -> None:
+        try:
+            embedded.ensure_running()
+        except LorebankError as error:
+            log.warning("database.down: %s", error, extra={"event": "database.down"})
+            time.sleep(_REVIVAL_SECONDS)  # before anyone tries again
+        finally:
+            self._reviving.release()
+
+
+def options_for(url: str) -> dict[str, Any]:
+    """What Lorebank adds to a URL. Whatever the URL itself says comes first."""
+    given = psycopg.conninfo.conninfo_to_dict(url)
+    return {name: value for name, value in _DEFAULTS.items() if name not in given}
+
+
+def _open(url: str) -> psycopg.Connection[Any]:
+    connection = psycopg.connect(url, client_encoding="utf8", **options_for(url))
+    connection.adapters.register_loader("uuid", TextLoader)
+    # A pooler makes up the process id that it announces, and may not carry prepared statements.
+    direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (
+        connection.info.backend_pid,
+    )
+    connection.rollback()
+    connection.prepare_threshold = 1 if direct else None
+    return connection
+
+
+def _plain_url(url: str) -> str:
+    """The URL as libpq takes it, without the driver that SQLAlchemy's users name."""
+    scheme, separator, rest = url.partition("://")
+    plain = scheme.partition("+")[0] + separator + rest if separator else url
+    try:
+        parts = psycopg.conninfo.conninfo_to_dict(plain)
+    except psycopg.ProgrammingError:
+        raise SetupError(
+            "LOREBANK_DATABASE_URL is not a Postgres URL; it should look like "
+            "postgresql://user:password@host:5432/database"
+        ) from None
+    # Such a password spills into the host or the port, which Postgres's errors repeat.
+    if separator and "@" in f"{parts.get('host')}{parts.get('port')}{parts.get('dbname')}"[1:]:
+        raise SetupError("in LOREBANK_DATABASE_URL's password, write @ as %40 and / as %2F")
+    return plain
