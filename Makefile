@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
 CREWAI_PINS := tests/integrations/crewai
 
-.PHONY: run test chaos lint constraints
+.PHONY: run test chaos lint lint-console constraints
 
 run: .venv/.installed
 	$(BIN)/memory-api
@@ -23,12 +23,22 @@ SEED ?= 1
 chaos: .venv/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m faults.chaos --kills $(KILLS) --seed $(SEED)
 
-lint: .venv/.installed-dev .venv-crewai/.installed
+lint: lint-console .venv/.installed-dev .venv-crewai/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file integrations/mypy-crewai.ini
 	$(BIN)/lint-imports
+
+# Checks the console against the API's own types. Only this needs Node, and CI does not go without.
+lint-console: .venv/.installed-dev
+ifneq ($(shell command -v npm)$(filter true,$(CI)),)
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
+	$(BIN)/python tests/console/declarations.py build/api.d.ts
+	node_modules/.bin/tsc --noEmit
+else
+	@echo "The console's types were not checked: that needs Node and npm."
+endif
 
 # Pins what .venv holds now. A suffix such as +cpu is dropped, so the pins suit every platform.
 constraints:

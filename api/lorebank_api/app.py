@@ -16,6 +16,7 @@ from lorebank_api.records import Recorded
 from lorebank_api.routes import (
     banks,
     change,
+    console,
     directives,
     docs,
     documents,
@@ -30,6 +31,7 @@ from lorebank_api.routes import (
     operations,
     repairs,
     server,
+    views,
 )
 from lorebank_api.urls import CheckedURLs
 
@@ -45,11 +47,13 @@ ROUTERS = (
     forgetting.router,
     moving.router,
     operations.router,
+    views.router,
     keys.router,
     server.router,
     monitoring.router,
     docs.router,
     mcp.router,
+    console.router,
 )
 
 

@@ -23,7 +23,7 @@ _RULES = {
     re.compile(route): need
     for route, need in {
         rf"(GET|HEAD) {BANKS}/{_BANK}(/.*)?": Need("read"),
-        rf"POST {BANKS}/{_BANK}/(memories/recall|reflect)": Need("read"),
+        rf"POST {BANKS}/{_BANK}/(memories/recall|reflect|markdown)": Need("read"),
         rf"\w+ {BANKS}/{_BANK}(/.*)?": Need("write"),
         rf"\w+ /mcp/{_BANK}/?": Need("read"),  # a tool that writes asks for more
         rf"GET ({BANKS}|/v1/keys/self)": Need("read"),

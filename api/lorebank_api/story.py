@@ -6,7 +6,7 @@ from itertools import count
 
 from pydantic import BaseModel
 
-from lorebank import Lorebank, NotFoundError
+from lorebank import ConflictError, Lorebank, NotFoundError
 from lorebank.types import Item
 
 
@@ -19,12 +19,21 @@ class Question(BaseModel):
     """The strategy that it is meant to show."""
 
 
+class Change(BaseModel):
+    """What a document says is superseded by this text, at this time."""
+
+    document_id: str
+    text: str
+    at: datetime
+
+
 class Story(BaseModel):
     title: str
     mission: str
     today: datetime
     """When the questions are asked."""
     items: list[Item]
+    changes: list[Change]
     questions: list[Question]
 
 
@@ -35,9 +44,21 @@ def load_story(memory: Lorebank) -> str:
     """Retain the story, with no LLM, and return its bank's id. A second call adds nothing."""
     names = (f"demo-{number}" if number > 1 else "demo" for number in count(1))
     bank_id = next(name for name in names if _is_free(memory, name))
+    tell_story(memory, bank_id)
+    return bank_id
+
+
+def tell_story(memory: Lorebank, bank_id: str) -> None:
+    """Like `load_story`, into this bank, which must be new or the story's already."""
+    if not _is_free(memory, bank_id):
+        raise ConflictError(f"the bank {bank_id!r} exists; load the demo into a new one")
     memory.banks.put(bank_id, name=STORY.title, mission=STORY.mission)
     memory.retain(bank_id, STORY.items, extract=False)
-    return bank_id
+    told = {item.content for item in STORY.items}
+    for change in STORY.changes:
+        for current in memory.memories.list(bank_id, document_id=change.document_id).items:
+            if current.origin == "verbatim" and current.text in told:
+                memory.correct(bank_id, current.id, change.text, mentioned_at=change.at)
 
 
 def _is_free(memory: Lorebank, bank_id: str) -> bool:

@@ -11,6 +11,7 @@ from lorebank.catalog.activity import Meter
 from lorebank.catalog.banks import Banks
 from lorebank.catalog.directives import Directives
 from lorebank.catalog.documents import Documents
+from lorebank.catalog.graph import graph_of
 from lorebank.catalog.health import health_of
 from lorebank.catalog.keys import Keys
 from lorebank.catalog.memories import Memories
@@ -18,6 +19,7 @@ from lorebank.catalog.mental_models import MentalModels
 from lorebank.catalog.operations import Operations
 from lorebank.catalog.redaction import screen_correction, screen_items, screen_query
 from lorebank.catalog.repairs import RepairableEntities
+from lorebank.catalog.timeline import timeline_of
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
 from lorebank.plans import CHORES, PLANS
@@ -37,6 +39,7 @@ from lorebank.types.moving import Moved, Reembedding
 from lorebank.types.recall import RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.retain import Item, RetainRequest, RetainResult
+from lorebank.types.views import Graph, GraphRequest, Timeline, TimelineRequest
 from lorebank.upkeep.compact import compact
 from lorebank.upkeep.correct import correct
 from lorebank.upkeep.evict import evict
@@ -110,6 +113,14 @@ class Lorebank:
     def history(self, bank_id: str, memory_id: str) -> list[Memory]:
         """A memory with what it superseded and what superseded it, oldest first."""
         return history(self._services, parse_bank_id(bank_id), memory_id)
+
+    def graph(self, bank_id: str, **options: Any) -> Graph:
+        """Entities and their links, laid out. The options are `GraphRequest`'s fields."""
+        return graph_of(self._services, parse_bank_id(bank_id), parse(GraphRequest, options))
+
+    def timeline(self, bank_id: str, **options: Any) -> Timeline:
+        """When memories were said and superseded. The options are `TimelineRequest`'s fields."""
+        return timeline_of(self._services, parse_bank_id(bank_id), parse(TimelineRequest, options))
 
     def consolidate(self, bank_id: str) -> Consolidation:
         """Queue the making of observations from new facts now, rather than after a pause."""

@@ -45,6 +45,7 @@ from lorebank.types.recall import Hit, RecallRequest, RecallResult
 from lorebank.types.reflect import ReflectRequest, ReflectResult
 from lorebank.types.repair import AliasRequest, MergeRequest, SplitRequest
 from lorebank.types.retain import Item, RetainRequest, RetainResult
+from lorebank.types.views import Graph, GraphRequest, Timeline, TimelineRequest
 
 __all__ = [
     "Activity",
@@ -75,6 +76,8 @@ __all__ = [
     "ForgetRequest",
     "Forgotten",
     "Grant",
+    "Graph",
+    "GraphRequest",
     "Health",
     "Hit",
     "Item",
@@ -109,6 +112,8 @@ __all__ = [
     "TagCount",
     "Tagged",
     "TaggedListing",
+    "Timeline",
+    "TimelineRequest",
     "TokenUsage",
     "Trigger",
 ]

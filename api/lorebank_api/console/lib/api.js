@@ -1,0 +1,83 @@
+// The public HTTP API. Its types are written from the OpenAPI document by `make lint`.
+
+const KEY = "lorebank.key";
+
+/**
+ * @typedef {object} Options
+ * @property {string} [id] Fills the route's placeholder.
+ * @property {Record<string, unknown>} [query] What is empty is left out.
+ * @property {object} [body] Sent as JSON, unless it is a file or a form.
+ */
+/**
+ * @typedef {<R extends keyof Api.Routes>(route: R, options?: Options) => Promise<Api.Routes[R]>} Client
+ */
+
+export class ApiError extends Error {
+  /** @param {number} status @param {string} detail */
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+/** Keep a key for this tab, or `lasting` for this browser. @param {string | null} key */
+export function storeKey(key, lasting = false) {
+  sessionStorage.removeItem(KEY);
+  localStorage.removeItem(KEY);
+  if (key) (lasting ? localStorage : sessionStorage).setItem(KEY, key);
+}
+
+/** @param {string} bank */
+export const bankPath = (bank) => `/v1/default/banks/${segment(bank)}`;
+
+/**
+ * Calls routes such as "GET B/stats", where B is this bank.
+ * @param {string} bank @param {AbortSignal} [signal]
+ * @returns {Client}
+ */
+export function client(bank, signal) {
+  return async (route, { id = "", query = {}, body } = {}) => {
+    const [method, template] = route.split(" ");
+    const path = template.replace(/^B|\{\w+\}/g, (m) => (m === "B" ? bankPath(bank) : segment(id)));
+    const response = await send(path + search(query), { method, signal, ...payload(body) });
+    const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
+    if (response.ok) return isJson ? response.json() : response.blob();
+    if (response.status === 401) dispatchEvent(new Event("unauthorized"));
+    const detail = isJson && (await response.json()).detail;
+    throw new ApiError(response.status, detail || `the server answered ${response.status}`);
+  };
+}
+
+/** @param {string} url @param {RequestInit} request */
+async function send(url, request) {
+  const headers = new Headers(request.headers);
+  if (storedKey()) headers.set("Authorization", `Bearer ${storedKey()}`);
+  try {
+    return await fetch(url, { ...request, headers, cache: "no-store" });
+  } catch (error) {
+    throw request.signal?.aborted ? error : new ApiError(0, "the server cannot be reached");
+  }
+}
+
+/** @param {object | undefined} body @returns {RequestInit} */
+function payload(body) {
+  if (!body || body instanceof FormData) return { body };
+  if (body instanceof Blob) return { body, headers: { "Content-Type": "application/x-ndjson" } };
+  return { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+}
+
+/** A browser would resolve a dot or two, and so call another route. @param {string} id */
+function segment(id) {
+  if (/^\.{0,2}$/.test(id)) throw new ApiError(0, `the id "${id}" cannot be a part of a URL`);
+  return encodeURIComponent(id);
+}
+
+/** A query string, without what is empty. @param {Record<string, unknown>} query */
+export function search(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    [value].flat().flatMap((each) => (each == null || each === "" ? [] : [[name, String(each)]])),
+  );
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+}

@@ -1,0 +1,114 @@
+// Draws the screen that the address names.
+
+import { h, replace } from "./lib/dom.js";
+import { here, href, View } from "./lib/route.js";
+import { closeDialogs } from "./parts/dialog.js";
+import { openDrawer } from "./parts/drawer.js";
+import { applyTheme, sidebar } from "./parts/shell.js";
+import { empty, toasts } from "./parts/states.js";
+import { banks } from "./screens/banks.js";
+import { documents } from "./screens/documents.js";
+import { graph } from "./screens/graph.js";
+import { keys } from "./screens/keys.js";
+import { memories } from "./screens/memories.js";
+import { operations } from "./screens/operations.js";
+import { overview } from "./screens/overview.js";
+import { recall } from "./screens/recall.js";
+import { reflect } from "./screens/reflect.js";
+import { settings } from "./screens/settings.js";
+import { signIn } from "./screens/sign-in.js";
+import { timeline } from "./screens/timeline.js";
+
+/** @import { Screen } from "./parts/shell.js" */
+
+/** @type {Record<string, Screen>} */
+const OF_BANK = {
+  overview: { title: "Overview", draw: overview },
+  memories: { title: "Memories", draw: memories },
+  graph: { title: "Graph", draw: graph },
+  timeline: { title: "Timeline", draw: timeline },
+  recall: { title: "Recall lab", draw: recall, group: "Ask" },
+  reflect: { title: "Reflect", draw: reflect },
+  documents: { title: "Documents", draw: documents, group: "Manage" },
+  operations: { title: "Operations", draw: operations },
+  settings: { title: "Settings", draw: settings },
+};
+/** @type {Record<string, Screen>} */
+const OF_SERVER = {
+  banks: { title: "Banks", draw: banks, group: "Server" },
+  keys: { title: "Keys", draw: keys },
+};
+/** @type {Screen} */
+const UNKNOWN = {
+  title: "Not found",
+  draw: () => empty("alert", "No such page", "The link may be cut short.", h("a.button", { href: "#/" }, "See the banks")),
+};
+
+const side = h("aside.sidebar");
+const main = h("main", { tabindex: -1 });
+let [visit, drawer] = [new AbortController(), new AbortController()];
+/** @type {View | null} Null while the server waits for a key. */
+let view = null;
+let shown = "";
+
+function drawScreen() {
+  const place = here();
+  const screens = place.bank ? OF_BANK : OF_SERVER;
+  const screen = Object.hasOwn(screens, place.screen) ? screens[place.screen] : UNKNOWN;
+  leave();
+  view = new View(place, visit.signal);
+  shown = place.screen;
+  document.title = [screen.title, place.bank, "Lorebank"].filter(Boolean).join(" · ");
+  replace(side, sidebar(place, OF_BANK, OF_SERVER));
+  replace(main, screen.draw(view));
+  (main.querySelector(/** @type {"input"} */ ("[autofocus]")) ?? main).focus({ preventScroll: true });
+  drawDrawer();
+}
+
+function drawDrawer() {
+  const place = here();
+  drawer.abort();
+  drawer = new AbortController();
+  if (place.bank && place.params.memory) openDrawer(new View(place, drawer.signal), place.params.memory);
+}
+
+function leave() {
+  drawer.abort();
+  visit.abort();
+  visit = new AbortController();
+  closeDialogs();
+}
+
+/** A memory opens over the screen, which stays as it is. */
+function navigate() {
+  const { bank, screen, params } = here();
+  const before = view && href(view.bank, shown, { ...view.params, memory: null });
+  if (before === href(bank, screen, { ...params, memory: null })) return drawDrawer();
+  drawScreen();
+  scrollTo({ top: 0 });
+}
+
+function askForKey() {
+  if (!view) return;
+  leave();
+  view = null;
+  replace(side);
+  replace(main, signIn());
+  main.querySelector("input")?.focus();
+}
+
+/** @param {KeyboardEvent} event */
+function focusSearch(event) {
+  const box = main.querySelector(/** @type {"input"} */ ("[type=search]"));
+  if (event.key !== "/" || !box || document.activeElement?.matches("input, textarea, select")) return;
+  event.preventDefault();
+  box.focus();
+}
+
+applyTheme();
+document.body.append(h("button.skip", { onclick: () => main.focus() }, "Skip to the content"), side, main, toasts);
+addEventListener("hashchange", navigate);
+addEventListener("refresh", drawScreen);
+addEventListener("unauthorized", askForKey);
+addEventListener("keydown", focusSearch);
+drawScreen();

@@ -1,0 +1,65 @@
+// The frame around every screen: navigation, the theme and the key.
+
+import { storedKey, storeKey } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { href, refresh } from "../lib/route.js";
+import { button } from "./controls.js";
+import { icon } from "./icons.js";
+
+/** @import { Icon } from "./icons.js" */
+/** @typedef {{ title: string, group?: string, draw: (view: import("../lib/route.js").View) => import("../lib/dom.js").Child }} Screen */
+
+const THEME = "lorebank.theme";
+
+export const brand = () =>
+  h("a.brand", { href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), "Lorebank");
+
+/**
+ * @param {import("../lib/route.js").Place} place
+ * @param {Record<string, Screen>} ofBank @param {Record<string, Screen>} ofServer
+ */
+export function sidebar({ bank, screen }, ofBank, ofServer) {
+  /** @param {string} owner @param {Record<string, Screen>} screens */
+  const links = (owner, screens) =>
+    Object.entries(screens).map(([name, { title, group }]) => [
+      group && h("p.group", group),
+      h("a", { href: href(owner, name), "aria-current": name === screen && "page" }, icon(/** @type {Icon} */ (name)), title),
+    ]);
+  const switcher = h("a.switcher", { href: "#/", title: "Choose another bank" }, h("span", h("small", "Bank"), h("b", bank)), icon("switch"));
+  const menu = button("Menu", toggleMenu, { icon: "menu", kind: "quiet", bare: true });
+  menu.ariaExpanded = "false";
+  function toggleMenu() {
+    menu.ariaExpanded = String(menu.ariaExpanded !== "true");
+  }
+  return [
+    h("div.top", brand(), menu),
+    h(
+      "nav",
+      { "aria-label": "Screens" },
+      bank && [switcher, links(bank, ofBank)],
+      links("", ofServer),
+      h(
+        "div.foot",
+        button("Light or dark", toggleTheme, { icon: "theme", kind: "quiet" }),
+        storedKey() && button("Sign out", signOut, { icon: "leave", kind: "quiet" }),
+      ),
+    ),
+  ];
+}
+
+export function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "system";
+}
+
+/** Going back to what the system prefers follows the system again. */
+function toggleTheme() {
+  const opposite = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
+  if (localStorage.getItem(THEME) === opposite) localStorage.removeItem(THEME);
+  else localStorage.setItem(THEME, opposite);
+  applyTheme();
+}
+
+function signOut() {
+  storeKey(null);
+  refresh();
+}

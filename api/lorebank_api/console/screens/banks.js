@@ -1,0 +1,84 @@
+// The server's banks, and the welcome of a server that has none.
+
+import { ApiError, client } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { number, shorten } from "../lib/format.js";
+import { href } from "../lib/route.js";
+import { heading, pager, paging, table, when } from "../parts/blocks.js";
+import { connectCard } from "../parts/connect.js";
+import { button, field, filters, input, searchBox, textarea } from "../parts/controls.js";
+import { ask } from "../parts/dialog.js";
+import { importBank } from "../parts/moving.js";
+import { empty, region } from "../parts/states.js";
+
+/** @import { View } from "../lib/route.js" */
+
+/** @param {View} view */
+export function banks(view) {
+  const list = region(view, async (api) => {
+    const { q } = view.params;
+    const page = await api("GET /v1/default/banks", { query: { q, ...paging(view) } });
+    search.hidden = !page.total && !q;
+    if (search.hidden) return welcome(view);
+    if (!page.total) return empty("recall", "No bank matches", "The search looks in ids and names.");
+    return [table(["Bank", "Mission", "#Memories", "#Created"], page.banks.map(row)), pager(view, list, page)];
+  });
+  const demo = button("Load the demo", () => loadDemo(view), { icon: "play" });
+  const search = filters(view, list, searchBox("Search banks", view.params.q), demo);
+  search.hidden = true;
+  return [
+    heading(
+      "Banks",
+      "Each bank is one isolated memory: a crew's, an agent's or a user's.",
+      button("Import", () => importBank(view), { icon: "upload" }),
+      button("New bank", () => create(view), { icon: "plus", kind: "primary" }),
+    ),
+    search,
+    list.element,
+  ];
+}
+
+/** @param {Api.Bank} bank */
+function row({ bank_id, name, mission, fact_count, created_at }) {
+  return [
+    [h("a", { href: href(bank_id, "overview") }, name), name !== bank_id && h("small", bank_id)],
+    h("span.muted", shorten(mission, 110)),
+    number(fact_count),
+    when(created_at),
+  ];
+}
+
+/** @param {View} view */
+function welcome(view) {
+  const demo = button("Load the demo", () => loadDemo(view), { icon: "play", kind: "primary" });
+  const text = "Look around in a short story about a village and its clock. It needs no LLM.";
+  return [empty("banks", "Nothing is remembered yet", text, demo), connectCard("my-crew")];
+}
+
+/** A bank of somebody's own that is called "demo" is passed over. @param {View} view */
+async function loadDemo(view) {
+  for (let n = 1; ; n++) {
+    try {
+      const bank = await client(n > 1 ? `demo-${n}` : "demo")("POST B/demo");
+      return view.go(href(bank.bank_id, "overview"));
+    } catch (error) {
+      if (!(error instanceof ApiError && error.status === 409)) throw error;
+    }
+  }
+}
+
+/** @param {View} view */
+function create(view) {
+  const fields = [
+    field("Id", input("id", "", { required: true, maxlength: 256 }), "What agents call it. It cannot be changed."),
+    field("Name", input("name")),
+    field("Mission", textarea("mission"), "What the bank is for. It guides extraction and reflect."),
+  ];
+  ask({ title: "New bank", verb: "Create" }, fields, async ({ id, name, mission }) => {
+    const bank = id.trim();
+    const found = await view.api("GET /v1/default/banks", { query: { q: bank, limit: 1000 } });
+    if (found.banks.some((each) => each.bank_id === bank)) throw new Error("a bank has this id already");
+    await client(bank)("PUT B", { body: { name: name || null, mission: mission || null } });
+    view.go(href(bank, "overview"));
+  });
+}
