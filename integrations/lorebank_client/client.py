@@ -84,6 +84,27 @@ class Api(Namespace[R]):
         return self._ask(list[r.Memory], "GET", path(bank_id, "memories", memory_id, "history"))
 
     @call
+    def graph(self, bank_id: str, **options: Unpack[o.GetGraphOptions]) -> Steps[r.Graph]:
+        """Entities and their links, laid out."""
+        return self._ask(r.Graph, "GET", path(bank_id, "graph"), query=options)
+
+    @call
+    def timeline(self, bank_id: str, **options: Unpack[o.GetTimelineOptions]) -> Steps[r.Timeline]:
+        """When memories were said and superseded."""
+        return self._ask(r.Timeline, "GET", path(bank_id, "timeline"), query=options)
+
+    @call
+    def parse_markdown(self, bank_id: str, text: str) -> Steps[list[r.MarkdownElement | str]]:
+        """An answer's Markdown as a tree of elements that are safe to show."""
+        where, nodes = path(bank_id, "markdown"), list[r.MarkdownElement | str]
+        return self._ask(nodes, "POST", where, body={"text": text}, repeatable=True)
+
+    @call
+    def load_demo(self, bank_id: str) -> Steps[r.Bank]:
+        """Load the demo's story into a new bank."""
+        return self._ask(r.Bank, "POST", path(bank_id, "demo"), repeatable=True)
+
+    @call
     def consolidate(self, bank_id: str) -> Steps[r.Consolidation]:
         """Start consolidating new facts into observations."""
         return self._ask(r.Consolidation, "POST", path(bank_id, "consolidate"), repeatable=True)

@@ -31,6 +31,11 @@ class CreateDirectiveOptions(TypedDict, total=False):
     tags: Sequence[str] | None
 
 
+class CreateKeyOptions(TypedDict, total=False):
+    scope: Literal["read", "write", "admin"] | None
+    bank_pattern: str | None
+
+
 class CreateMentalModelOptions(TypedDict, total=False):
     id: str | None
     tags: Sequence[str] | None
@@ -87,6 +92,17 @@ class GetEntityOptions(TypedDict, total=False):
     tags: Sequence[str] | None
     tags_match: Literal["any", "all", "any_strict", "all_strict", "exact"] | None
     tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
+
+
+class GetGraphOptions(TypedDict, total=False):
+    entity_id: str | None
+    limit: int | None
+
+
+class GetTimelineOptions(TypedDict, total=False):
+    entity_id: str | None
+    start: datetime | str | None
+    end: datetime | str | None
 
 
 class ImportBankOptions(TypedDict, total=False):
@@ -166,6 +182,11 @@ class ListEntitiesOptions(TypedDict, total=False):
     tag_groups: "Sequence[TagLeaf | TagAnd | TagOr | TagNot] | None"
 
 
+class ListKeysOptions(TypedDict, total=False):
+    limit: int | None
+    offset: int | None
+
+
 class ListMemoriesOptions(TypedDict, total=False):
     limit: int | None
     offset: int | None
@@ -225,6 +246,7 @@ class PutBankOptions(TypedDict, total=False):
     half_life_days: float | None
     enable_reranking: bool | None
     enable_observations: bool | None
+    redact_credentials: bool | None
     eviction: "Eviction | None"
     name: str | None
     disposition: "Disposition | None"
@@ -339,6 +361,7 @@ class UpdateBankOptions(TypedDict, total=False):
     half_life_days: float | None
     enable_reranking: bool | None
     enable_observations: bool | None
+    redact_credentials: bool | None
     eviction: "Eviction | None"
     name: str | None
     disposition: "Disposition | None"

@@ -48,6 +48,7 @@ class BankConfig(Reply):
     half_life_days: float | None = None
     enable_reranking: bool = True
     enable_observations: bool = True
+    redact_credentials: bool = False
     eviction: Eviction | None = None
 
 
@@ -100,6 +101,17 @@ class ConsultedModel(Reply):
     id: str
     name: str
     text: str
+
+
+class CreatedKey(Reply):
+    id: str
+    name: str
+    prefix: str
+    scope: str
+    bank_pattern: str
+    created_at: datetime
+    revoked_at: datetime | None
+    key: str
 
 
 class DailyGrowth(Reply):
@@ -265,6 +277,35 @@ class Forgotten(Reply):
     deleted_count: int
 
 
+class Grant(Reply):
+    open: bool = False
+    scope: str
+    bank_pattern: str
+    id: str | None = None
+    name: str | None = None
+
+
+class Graph(Reply):
+    nodes: list[GraphNode]
+    links: list[GraphLink]
+    total: int
+
+
+class GraphLink(Reply):
+    source: str
+    target: str
+    count: int
+
+
+class GraphNode(Reply):
+    id: str
+    canonical_name: str
+    type: str
+    mention_count: int
+    x: float
+    y: float
+
+
 class Health(Reply):
     status: str = "healthy"
     database: str = "connected"
@@ -307,6 +348,23 @@ class Hop(Reply):
     text: str | None = None
     via: str
     entity: str | None = None
+
+
+class Key(Reply):
+    id: str
+    name: str
+    prefix: str
+    scope: str
+    bank_pattern: str
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class KeyPage(Reply):
+    total: int
+    limit: int
+    offset: int
+    items: list[Key]
 
 
 class Link(Reply):
@@ -353,6 +411,13 @@ class Loss(Reply):
     origin: str
     text: str
     remaining: str | None = None
+
+
+class MarkdownElement(Reply):
+    tag: str
+    href: str | None = None
+    start: int | None = None
+    children: list[MarkdownElement | str] = []
 
 
 class Memory(Reply):
@@ -598,6 +663,25 @@ class TagNot(Reply):
 
 class TagOr(Reply):
     or_: list[TagLeaf | TagAnd | TagOr | TagNot] = Field(alias="or")
+
+
+class Timeline(Reply):
+    start: datetime | None
+    end: datetime | None
+    buckets: list[TimelineBucket]
+    changes: list[TimelineChange]
+
+
+class TimelineBucket(Reply):
+    start: datetime
+    said: int
+    superseded: int
+
+
+class TimelineChange(Reply):
+    at: datetime
+    old: Link
+    new: Link
 
 
 class TokenUsage(Reply):
