@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 TORCH_VERSION := $(shell sed -n 's/^torch==//p' constraints.txt)
 CREWAI_PINS := tests/integrations/crewai
 
-.PHONY: run test chaos lint lint-console constraints
+.PHONY: run test bench chaos lint lint-console constraints
 
 run: .venv/.installed
 	$(BIN)/memory-api
@@ -15,7 +15,11 @@ run: .venv/.installed
 test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory --silent --jobs 2 \
 		.venv-crewai/.installed .venv-crewai-legacy/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# As in: make bench CORPUS="chats.json articles.json" PEER=http://127.0.0.1:8899
+bench: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(CORPUS) $(if $(PEER),--peer '$(PEER)') $(BENCH)
 
 KILLS ?= 100
 SEED ?= 1
@@ -29,6 +33,7 @@ lint: lint-console .venv/.installed-dev .venv-crewai/.installed
 	$(BIN)/mypy
 	$(BIN)/mypy --config-file integrations/mypy-crewai.ini
 	$(BIN)/lint-imports
+	$(BIN)/python docs/generate.py --check
 
 # Checks the console against the API's own types. Only this needs Node, and CI does not go without.
 lint-console: .venv/.installed-dev

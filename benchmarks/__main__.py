@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace, data: Path) -> Iterator[tuple[str, qualit
     if "one-by-one" in parts:
         with lorebank(data / "one-by-one") as server:
             quality.ensure_loaded(server, first, one_by_one=True)
-            yield "one-by-one", quality.ask(server, first, budget="mid")
+            yield "one-by-one", quality.ask(server, first, budget="low")
     if "extraction" in parts:
         yield "extraction", extraction(data / "extraction", first)
     if "speed" in parts:

@@ -3,15 +3,17 @@
 import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
-from benchmarks.corpus import Bank
+from benchmarks.corpus import Bank, Item
 from benchmarks.quality import Figures, ask, ensure_loaded, load
 from benchmarks.servers import Server, lorebank, started
 
 _QUICK_QUESTIONS = 40
-_SLOW_QUESTIONS = 5  # the peer takes many seconds over each
+_SLOW_QUESTIONS = 8  # the peer takes many seconds over each
 _WARM_UP = "Is anybody there?"
 
 Start = Callable[[], AbstractContextManager[Server]]
@@ -25,6 +27,8 @@ def peer_at(url: str, command: str | None) -> Start:
 def speed(data: Path, corpora: Mapping[str, Sequence[Bank]], peer: Start | None) -> Figures:
     banks = {name: corpus[0] for name, corpus in corpora.items()}
     figures = {"lorebank": _measure(lambda: lorebank(data), banks, _our_delays)}
+    with lorebank(data) as server:
+        figures["lorebank"]["items_per_s_singly"] = _writers(server, next(iter(banks.values())))
     if peer:
         figures["peer"] = _measure(peer, banks, _peer_delays)
     return figures
@@ -48,6 +52,29 @@ def _measure(
             figures["restart_s"] = round(time.perf_counter() - began, 1)
             figures["resident_mb_at_restart"] = server.resident_mb()
     return figures
+
+
+def _writers(server: Server, bank: Bank) -> Figures:
+    """What it costs that one bank's writers take turns. Each case has items of its own."""
+    server.call("POST", "warm-up", "/memories", {"items": [{"content": _WARM_UP}]})
+    cases = {"1 writer": ["w"], "4 writers, one bank": ["w"] * 4, "4 writers, 4 banks": [*"wxyz"]}
+    figures = {}
+    for number, (case, names) in enumerate(cases.items()):
+        items = bank.items[number :: len(cases)]
+        shares = [items[writer :: len(names)] for writer in range(len(names))]
+        start = time.perf_counter()
+        with ThreadPoolExecutor(len(names)) as pool:
+            list(pool.map(partial(_retain_singly, server.url), names, shares))
+        figures[case] = round(len(items) / (time.perf_counter() - start), 1)
+        for name in names:
+            server.call("DELETE", name)
+    return figures
+
+
+def _retain_singly(url: str, bank: str, items: Sequence[Item]) -> None:
+    server = Server(url)
+    for item in items:
+        server.call("POST", bank, "/memories", {"items": [item.for_retain()]})
 
 
 def _sample(bank: Bank, count: int, offset: int) -> list[Bank]:

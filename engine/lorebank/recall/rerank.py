@@ -11,7 +11,7 @@ from lorebank.recall.shortlist import Finalist
 from lorebank.recall.weights import RERANKING
 from lorebank.text.tokens import estimate_tokens, shorten
 
-PAIR_TOKENS = 256
+PAIR_TOKENS = 384  # room for a whole passage
 _LEAD_IN_TOKENS = 32
 
 
