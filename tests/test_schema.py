@@ -131,7 +131,7 @@ def test_only_the_queue_has_triggers(idle):
 
 def test_engines_that_start_together_migrate_once(new_database, monkeypatch):
     url, upgrades, together = new_database(), [], threading.Barrier(2, timeout=30)
-    upgrade, is_current, looked = migrating._upgrade, migrating._is_current, threading.local()
+    upgrade, is_current, looked = migrating.upgrade, migrating._is_current, threading.local()
 
     def both_find_it_empty(connection):
         current = is_current(connection)
@@ -140,7 +140,7 @@ def test_engines_that_start_together_migrate_once(new_database, monkeypatch):
         return current
 
     monkeypatch.setattr(migrating, "_is_current", both_find_it_empty)
-    monkeypatch.setattr(migrating, "_upgrade", lambda each: upgrades.append(upgrade(each)))
+    monkeypatch.setattr(migrating, "upgrade", lambda each: upgrades.append(upgrade(each)))
     with ThreadPoolExecutor() as pool:
         list(pool.map(migrate, [url, url]))
     assert len(upgrades) == 1

@@ -3,9 +3,11 @@
 import typer
 
 from lorebank_api.commands import (
+    backup,
     banks,
     compact,
     demo,
+    doctor,
     extract,
     keys,
     moving,
@@ -28,6 +30,9 @@ app.command()(moving.export)
 app.command("import")(moving.import_)
 app.command()(moving.reembed)
 app.command()(compact.compact)
+app.command()(backup.backup)
+app.command()(backup.restore)
+app.command()(doctor.doctor)
 app.add_typer(banks.app, name="banks")
 app.add_typer(keys.app, name="keys")
 

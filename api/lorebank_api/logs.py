@@ -25,7 +25,7 @@ class Lines(logging.Formatter):
 
     def __init__(self, settings: "Settings", *, as_json: bool) -> None:
         super().__init__()
-        self._secrets, self._as_json = _secrets_of(settings), as_json
+        self._secrets, self._as_json = secrets_of(settings), as_json
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {name: self._safe(value) for name, value in self._fields(record).items()}
@@ -65,7 +65,7 @@ def log_to_stderr(settings: "Settings") -> None:
     logging.getLogger(REQUESTS).setLevel(logging.INFO)
 
 
-def _secrets_of(settings: "Settings") -> list[str]:
+def secrets_of(settings: "Settings") -> list[str]:
     keys = (settings.admin_key, settings.llm_api_key, settings.embedding_api_key)
     secrets = {key.get_secret_value().strip() for key in keys if key}
     url = settings.database_url.get_secret_value() if settings.database_url else ""

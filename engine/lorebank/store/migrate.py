@@ -19,27 +19,31 @@ def migrate(database: Database) -> None:
     with database.write() as connection:
         connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
         if not _is_current(connection):
-            _require_pgvector(connection)
-            _upgrade(connection)
+            upgrade(connection)
 
 
-def _revisions() -> list[str]:
+def revisions() -> list[str]:
     """Read from the files' names, so that an ordinary start need not import Alembic."""
     names = (file.name for file in (_MIGRATIONS / "versions").iterdir())
     return sorted(name[:4] for name in names if name[:4].isdigit())
 
 
-def _is_current(connection: Connection) -> bool:
+def revision_in(connection: Connection) -> str | None:
+    """None if the database has no schema yet. One from a newer release is refused."""
     if connection.scalar(select(func.to_regclass("lorebank_version"))) is None:
-        return False
+        return None
     found = connection.scalar(select(column("version_num")).select_from(table("lorebank_version")))
-    known = _revisions()
+    known = revisions()
     if found not in known:
         raise SetupError(
             f"the database has schema {found}, from a newer Lorebank than this one, which knows "
             f"up to {known[-1]}; upgrade Lorebank"
         )
-    return bool(found == known[-1])
+    return str(found)
+
+
+def _is_current(connection: Connection) -> bool:
+    return revision_in(connection) == revisions()[-1]
 
 
 def _require_pgvector(connection: Connection) -> None:
@@ -53,6 +57,10 @@ def _require_pgvector(connection: Connection) -> None:
             "LOREBANK_DATABASE_URL to use the embedded database"
         ) from None
     version = connection.scalar(text("SELECT extversion FROM pg_extension WHERE extname='vector'"))
+    require_recent_pgvector(version)
+
+
+def require_recent_pgvector(version: str) -> None:
     if tuple(int(part) for part in version.split(".")[:2]) < (0, 8):
         raise SetupError(
             f"this Postgres has pgvector {version}; install 0.8 or later and run "
@@ -60,14 +68,15 @@ def _require_pgvector(connection: Connection) -> None:
         )
 
 
-def _upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, revision: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 
+    _require_pgvector(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     try:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
     except exc.ProgrammingError as error:
         cause = str(error.orig).partition("\n")[0]
         raise SetupError(

@@ -29,9 +29,9 @@ def postgres_bin(settings: Settings) -> Path:
     return conda.install(_cache(settings) / f"postgres-{_MAJOR}", _SPECS) / "bin"
 
 
-def major_version(folder: Path) -> int:
-    """The major version of the `postgres` in `folder`."""
-    program = folder / "postgres"
+def major_version(folder: Path, name: str = "postgres") -> int:
+    """The major version of one of the programs in `folder`."""
+    program = folder / name
     result = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
     if found := re.search(r"\(PostgreSQL\) (\d+)", result.stdout):
         return int(found[1])

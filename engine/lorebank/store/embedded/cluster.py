@@ -93,8 +93,8 @@ def _create(cluster: Path, binaries: Path, lock: int) -> None:
     if os.geteuid() == 0:
         _give(draft, _SERVICE_UID)
     draft.rename(cluster)
-    _flush(cluster.parent)
-    _flush(cluster.parent.parent)
+    flush_folder(cluster.parent)
+    flush_folder(cluster.parent.parent)
 
 
 def _give(folder: Path, uid: int) -> None:
@@ -102,7 +102,7 @@ def _give(folder: Path, uid: int) -> None:
         os.chown(path, uid, uid, follow_symlinks=False)
 
 
-def _flush(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

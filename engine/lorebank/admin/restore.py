@@ -1,0 +1,120 @@
+"""Make a database what a backup holds, in one transaction.
+
+The migrations build the backup's schema, its rows are copied in, and the later migrations follow.
+"""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection, column, func, select, table, text, update
+
+from lorebank.admin.dumps import Block, blocks, damaged, revision_of
+from lorebank.errors import ConflictError, InvalidInputError
+from lorebank.settings import Settings
+from lorebank.store.connector import APPLICATION
+from lorebank.store.database import Database, tune
+from lorebank.store.migrate import SETUP_LOCK, revision_in, revisions, upgrade
+from lorebank.store.tables import banks, embedders, memories, metadata, operations
+from lorebank.store.vectors import Space, hnsw_index
+
+_EMBEDDER_IDS = func.pg_get_serial_sequence("embedders", "id")
+_ACTIVITY = table("pg_stat_activity", column("pid"), column("datname"), column("application_name"))
+_OTHERS = select(func.count()).where(
+    _ACTIVITY.c.datname == func.current_database(),
+    _ACTIVITY.c.application_name == APPLICATION,
+    _ACTIVITY.c.pid != func.pg_backend_pid(),
+)
+_DROPS = text("""
+    SELECT format('DROP TABLE IF EXISTS %s CASCADE', oid::regclass) FROM pg_class
+    WHERE relkind = 'r' AND pg_table_is_visible(oid)
+        AND (relname::text = ANY(:tables) OR relname ^@ 'procrastinate_')
+    UNION ALL SELECT format('DROP ROUTINE IF EXISTS %s CASCADE', oid::regproc) FROM pg_proc
+    WHERE pg_function_is_visible(oid) AND proname ^@ 'procrastinate_'
+    UNION ALL SELECT format('DROP TYPE IF EXISTS %s CASCADE', oid::regtype) FROM pg_type
+    WHERE pg_type_is_visible(oid) AND typname ^@ 'procrastinate_'
+""")
+
+
+class Restored(NamedTuple):
+    banks: int
+    memories: int
+
+
+def restore(settings: Settings, path: Path, *, replace: bool = False) -> Restored:
+    revision = revision_of(path)
+    if revision not in revisions():
+        raise InvalidInputError(
+            f"{path} has schema {revision}, from a newer Lorebank than this one, which knows "
+            f"up to {revisions()[-1]}; upgrade Lorebank"
+        )
+    with closing(Database(settings)) as database, database.write() as connection:
+        tune(connection, statement_timeout="0", client_min_messages="warning")
+        connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
+        _clear(connection, replace=replace)
+        upgrade(connection, revision)
+        _load(connection, path)
+        upgrade(connection)
+        _make_ready(connection)
+        counts = (select(func.count()).select_from(each) for each in (banks, memories))
+        return Restored(*(connection.execute(each).scalar_one() for each in counts))
+
+
+def _clear(connection: Connection, *, replace: bool) -> None:
+    if not revision_in(connection):
+        return
+    if not replace and any(_has_rows(connection, name) for name in ("banks", "api_keys")):
+        raise ConflictError("this database holds banks or keys; pass --replace to drop them all")
+    _require_no_others(connection)
+    names = {"tables": [*metadata.tables, "lorebank_version"]}
+    for statement in connection.scalars(_DROPS, names).all():
+        connection.exec_driver_sql(statement)
+
+
+def _has_rows(connection: Connection, name: str) -> bool:
+    exists = connection.scalar(select(func.to_regclass(name)))
+    return bool(exists and connection.scalar(select(select(1).select_from(table(name)).exists())))
+
+
+def _require_no_others(connection: Connection) -> None:
+    """A running engine knows its embedder by a number that the backup may give to another."""
+    for _ in range(10):  # one that has just stopped takes a moment to disconnect
+        if not connection.scalar(_OTHERS):
+            return
+        time.sleep(0.1)
+        connection.execute(select(func.pg_stat_clear_snapshot()))
+    raise ConflictError("a Lorebank server or worker is using this database; stop it first")
+
+
+def _load(connection: Connection, path: Path) -> None:
+    driver = connection.connection.driver_connection
+    assert driver
+    try:
+        for block in blocks(path):
+            _copy(driver, block)
+    except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
+        raise damaged(path, f"its rows do not fit the schema: {type(error).__name__}") from None
+
+
+def _copy(driver: psycopg.Connection[Any], block: Block) -> None:
+    names = SQL(", ").join(map(Identifier, block.columns))
+    statement = SQL("COPY {} ({}) FROM STDIN").format(Identifier(block.table), names)
+    with driver.cursor() as cursor, cursor.copy(statement) as copy:
+        for row in block.rows:
+            copy.write(row)
+
+
+def _make_ready(connection: Connection) -> None:
+    """Bring back what the rows only imply, and free the work that was under way."""
+    for row in connection.execute(select(embedders).order_by(embedders.c.id)).all():
+        space = Space(*row)
+        connection.execute(select(func.setval(_EMBEDDER_IDS, space.id)))
+        if space.indexed:
+            hnsw_index(space).create(connection)
+    under_way = update(operations).where(operations.c.status == "processing")
+    connection.execute(under_way.values(status="pending", lease=None))
+    for name in metadata.tables:
+        connection.exec_driver_sql(SQL("ANALYZE {}").format(Identifier(name)).as_string())
