@@ -11,9 +11,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from lorebank_api.urls import BANKS
 
 MAX_DEPTH = 64
-MAX_VALUES = 500_000  # parsed, a tiny value takes dozens of times its size
+# Parsed, a tiny value takes dozens of times its size, and an invalid one a thousand times.
+MAX_VALUES = 50_000
+MAX_RETAIN_VALUES = 500_000  # checking stops at the first invalid item
 
 _UPLOAD = re.compile(rf"POST {BANKS}/[^/]+/(import|files(/.*)?)")
+_RETAIN = re.compile(rf"POST {BANKS}/[^/]+/memories")
 _STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _NO_BRACKET = bytes(set(range(256)) - _STEPS.keys())
 
@@ -49,11 +52,12 @@ class _Counted:
 
 async def _bounded(request: Request, receive: Receive) -> Receive:
     settings, request.state.body = request.app.state.memory.settings, b""
-    if _UPLOAD.fullmatch(f"{request.method} {request.scope['path']}"):
+    line = f"{request.method} {request.scope['path']}"
+    if _UPLOAD.fullmatch(line):
         return _Counted(request, receive, "LOREBANK_MAX_UPLOAD_MB", settings.max_upload_mb)
     counted = _Counted(request, receive, "LOREBANK_MAX_BODY_MB", settings.max_body_mb)
     body = request.state.body = await Request(request.scope, counted).body()
-    check_shape(body)
+    check_shape(body, MAX_RETAIN_VALUES if _RETAIN.fullmatch(line) else MAX_VALUES)
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
@@ -62,17 +66,17 @@ async def _bounded(request: Request, receive: Receive) -> Receive:
     return replay
 
 
-def check_shape(body: bytes) -> None:
+def check_shape(body: bytes, values: int = MAX_VALUES) -> None:
     """Measure JSON by the punctuation outside its strings."""
     if not json.detect_encoding(body).startswith("utf-8"):
         raise HTTPException(400, "the body is not valid JSON: it must be UTF-8")
-    too_many = HTTPException(413, f"the body is over the limit of {MAX_VALUES:,} JSON values")
+    too_many = HTTPException(413, f"the body is over the limit of {values:,} JSON values")
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    if unescaped.count(b'"') > 4 * MAX_VALUES:
+    if unescaped.count(b'"') > 4 * values:
         raise too_many
     bare = b"".join(unescaped.split(b'"')[::2])
     brackets = bare.translate(None, _NO_BRACKET)
-    if max(accumulate(map(_STEPS.__getitem__, brackets[: 2 * MAX_VALUES]), initial=0)) > MAX_DEPTH:
+    if max(accumulate(map(_STEPS.__getitem__, brackets[: 2 * values]), initial=0)) > MAX_DEPTH:
         raise HTTPException(422, f"the body is nested too deeply: the limit is {MAX_DEPTH} levels")
-    if bare.count(b",") + len(brackets) // 2 > MAX_VALUES:
+    if bare.count(b",") + len(brackets) // 2 > values:
         raise too_many

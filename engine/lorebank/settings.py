@@ -27,7 +27,7 @@ class Settings(BaseSettings):
     postgres_bin: Path | None = None
     """A folder of Postgres binaries for the embedded database, on a machine with no network."""
     pool_size: int = Field(8, ge=1)
-    """The most connections that a process holds for reading, and as many again for writing."""
+    """A process holds this many connections for reading, as many for writing, and three more."""
 
     llm_base_url: str | None = None
     """An OpenAI-compatible server, such as `http://127.0.0.1:11434/v1`."""

@@ -15,6 +15,7 @@ from lorebank_client.calls import Namespace, R, call
 from lorebank_client.contents import Documents, Entities, Memories
 from lorebank_client.exchange import Call, exchange, path
 from lorebank_client.guidance import Directives, MentalModels
+from lorebank_client.keys import Keys
 from lorebank_client.runners import Awaiting, Blocking, Steps
 from lorebank_client.server import Server, find_server
 
@@ -38,6 +39,7 @@ class Api(Namespace[R]):
         self.operations = Operations(server, runner)
         self.mental_models = MentalModels(server, runner)
         self.directives = Directives(server, runner)
+        self.keys = Keys(server, runner)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"

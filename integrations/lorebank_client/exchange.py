@@ -36,10 +36,10 @@ class Call:
 
 def path(bank_id: str, *parts: str) -> str:
     """The path of a bank, or of a thing in it. Each part stays one segment, whatever it holds."""
-    return "/".join([BANKS, *map(_segment, (bank_id, *parts))])
+    return "/".join([BANKS, *map(segment, (bank_id, *parts))])
 
 
-def _segment(part: str) -> str:
+def segment(part: str) -> str:
     if not isinstance(part, str) or not part:
         raise InvalidInputError(f"an id must be a string that is not empty, and {part!r} is not")
     quoted = quote(part, safe="", errors="surrogatepass")

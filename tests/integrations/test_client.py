@@ -17,6 +17,7 @@ import pytest
 from lorebank.text.tokens import estimate_tokens
 from lorebank_api.app import create_app
 from lorebank_client import (
+    AccessError,
     AsyncClient,
     Client,
     ConflictError,
@@ -29,7 +30,7 @@ from lorebank_client import (
 from lorebank_client.binding import Binding
 from scripted import Status
 from serving import serving
-from support import eventually
+from support import eventually, sql
 
 FACT, QUESTION = "Oskar Lind feeds the gulls.", "Who feeds the gulls?"
 SAME_AS = {"update_config": "put_bank"}  # routes that need no method of their own
@@ -67,6 +68,10 @@ def test_every_route_is_reached_by_a_method(spec, thinking, llm, bank, tmp_path,
     with serving(thinking) as url:
         for tour in (tour_banks, tour_contents, tour_guidance, tour_operations, tour_moving):
             tour(Client(url), f"{bank}-{tour.__name__}", llm, tmp_path)
+        try:
+            tour_keys(url)
+        finally:
+            sql(thinking, "DELETE FROM api_keys")
     unreached = []
     for path, methods in sorted(spec["paths"].items(), key=lambda each: each[0].count("{")):
         for method, route in methods.items():
@@ -75,6 +80,16 @@ def test_every_route_is_reached_by_a_method(spec, thinking, llm, bank, tmp_path,
             sent -= matched
             unreached += [] if matched else [route["operationId"]]
     assert unreached == list(SAME_AS)
+
+
+def tour_keys(url):
+    assert Client(url).keys.own().open
+    admin = Client(url, Client(url).keys.create("ops", scope="admin").key)
+    made = admin.keys.create("reader", scope="read", bank_pattern="a*")
+    assert Client(url, made.key).keys.own().bank_pattern == "a*"
+    assert admin.keys.revoke(made.id).revoked_at == admin.keys.list().items[1].revoked_at
+    with pytest.raises(AccessError, match="revoked"):
+        Client(url, made.key).banks.list()
 
 
 def tour_banks(client, bank, *_):

@@ -1,0 +1,40 @@
+import pytest
+
+from serving import client_for, serving
+from support import sql
+
+
+@pytest.fixture(scope="module")
+def url(memory):
+    with serving(memory) as address:
+        yield address
+
+
+@pytest.fixture
+def http(url):
+    with client_for(url) as client:
+        yield client
+
+
+@pytest.fixture
+def key(memory):
+    """Makes a key and gives its header. The shared engine is open again afterwards."""
+
+    def make(scope, bank_pattern="*"):
+        made = memory.keys.create("test", scope=scope, bank_pattern=bank_pattern)
+        return {"Authorization": f"Bearer {made.key}"}
+
+    yield make
+    sql(memory, "DELETE FROM api_keys")
+
+
+@pytest.fixture
+def configure(memory, monkeypatch):
+    """Changes settings of the shared engine for one test."""
+
+    def change(**settings):
+        changed = type(memory.settings)(**{**dict(memory.settings), **settings})
+        monkeypatch.setattr(memory, "settings", changed)
+        monkeypatch.setattr(memory._services, "settings", changed)
+
+    return change

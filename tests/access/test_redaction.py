@@ -1,0 +1,84 @@
+"""Credentials. Those here are made up, and put together so that scanners pass them by."""
+
+import time
+
+import pytest
+
+from lorebank.text.credentials import redact
+from reflecting import ignorant, prompts
+from support import tables_holding
+
+TOKEN = "ghp_" + "PUFFIN7" * 6
+PEM = "-----{} RSA PRIVATE KEY-----".format
+
+
+@pytest.mark.parametrize(
+    ("sentence", "secret"),
+    [
+        ("Use {} for now.", "sk-" + "proj-Ab1" * 5),
+        ("密钥是{}。", TOKEN),
+        ("id {}, region eu", "AKIA" + "Q7" * 8),
+        ("slack ({})", "xoxb-" + "12-ab" * 6),
+        ("ours: {}", "lbk_" + "0f" * 24),
+        ("cookie {};", "eyJ" + "hbGciOi1.eyJzdWIiOi1.c2ln-_"),
+        ("see postgres://app:{}@db:5432/x, or a@b.example", "p@ss:w0rd"),
+        ("Authorization: Basic {}", "dXNlcjpwYXNz"),
+        ("send Bearer {} along", "abcdef0123456789abcdef"),
+        ("export DB_PASSWORD={} && run", "opensesame"),
+        ('{{"apiKey": "{}", "n": 1}}', "two words"),
+        ("The password is {}. Keep it.", "hunter2"),
+        ("AWS_SECRET_ACCESS_KEY = {}", "wJal/K7MDENG+bPx"),
+        ("Key:\n{}\nBye", f"{PEM('BEGIN')}\nProc-Type: 4\n\n{'QUJD' * 16}\nQQ==\n{PEM('END')}"),
+        ("{}\nand then it was cut", f"{PEM('BEGIN')}\n{'QUJD' * 16}"),
+    ],
+)
+def test_a_credential_goes_and_its_sentence_stays(sentence, secret):
+    hidden = sentence.format("[redacted]")
+    assert redact(sentence.format(secret)) == hidden == redact(hidden)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The secret is patience, and the password is expired.",
+        "Token: economics. The bearer responsibilities were listed.",
+        "Set max_tokens=40960 on task-management-dashboard-2024-v2.",
+        "https://example.org:8443/a@b and commit 3f786850e387550fdab836ed7e6dc881de23001b",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "piece", ["eyJ", "sk-", "://a:", "token:", "token=.", 'token:"', "bearer ", PEM("BEGIN"), " "]
+)
+def test_near_misses_take_no_quadratic_time(piece):
+    began = time.process_time()
+    redact(piece * (200_000 // len(piece)))
+    assert time.process_time() - began < 2
+
+
+def test_a_bank_that_opts_in_neither_stores_nor_sends_one(thinking, llm, bank, monkeypatch):
+    embedder, embedded = thinking._services.embedder, []
+    encode = embedder._encoder.encode
+    monkeypatch.setattr(embedder._encoder, "encode", lambda ts: embedded.extend(ts) or encode(ts))
+    llm.on("Reflection", ignorant)
+    llm.on("Answer", ignorant)
+    thinking.banks.put(bank, redact_credentials=True)
+    labels = {"metadata": {"note": TOKEN, "db_password": "PUFFIN"}, "entities": [{"text": TOKEN}]}
+    thinking.retain(bank, f"Mira deploys with {TOKEN} daily.", context=f"by {TOKEN}", **labels)
+    (passage,) = thinking.memories.list(bank, origin="verbatim").items
+    assert passage.text == "Mira deploys with [redacted] daily."
+    thinking.correct(bank, passage.id, f"Mira deploys with {TOKEN} weekly.", context=TOKEN)
+    assert thinking.recall("other", f"Does Mira deploy with {TOKEN}?", also_banks=[bank]).results
+    thinking.reflect(bank, f"Who deploys with {TOKEN}?", context=f"We hold {TOKEN}.")
+    assert prompts(llm) and any("Does Mira" in text for text in embedded)
+    assert "PUFFIN" not in str([embedded, [request.body for request in llm.requests]])
+    assert tables_holding(thinking, "PUFFIN") == []
+
+
+def test_other_banks_keep_their_text_as_it_is(memory, bank):
+    memory.retain(bank, f"Deploy with {TOKEN}.")
+    assert memory.memories.list(bank).items[0].text == f"Deploy with {TOKEN}."
+    memory.banks.delete(bank)
