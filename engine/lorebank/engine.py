@@ -185,8 +185,7 @@ class Lorebank:
 
         What is still to be downloaded is fetched first, before this returns.
         """
-        if not (self.settings.cache_dir / "spacy" / ".installed").exists():
-            self._services.language.load()
+        self._services.language.fetch()
         timer = threading.Timer(after, self._services.language.load)
         timer.daemon = True
         self._closing.callback(timer.cancel)

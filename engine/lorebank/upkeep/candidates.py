@@ -24,10 +24,9 @@ def candidates(bank_id: str, rules: Eviction, now: datetime) -> Statement:
         evidence.c.bank_id == bank_id,
         evidence.c.source_id == memories.c.id,
         evidence.c.role.in_(_OWN),
-        fact.c.bank_id == bank_id,
-        fact.c.id == evidence.c.memory_id,
     )
-    facts = quoting.lateral()
+    its_fact = (fact.c.bank_id == bank_id) & (fact.c.id == evidence.c.memory_id)
+    facts = quoting.select_from(evidence.join(fact, its_fact)).lateral()
     weight = func.coalesce(facts.c.importance, memories.c.importance)
     expired = func.coalesce(memories.c.expires_at <= now, False)
     reasons: list[ColumnElement[bool]] = [expired if rules.expired else false()]
