@@ -9,6 +9,7 @@ from lorebank_api.commands import (
     demo,
     doctor,
     extract,
+    ingest,
     keys,
     moving,
     recall,
@@ -23,6 +24,7 @@ app.callback(invoke_without_command=True)(serve.serve)
 app.command()(worker.worker)
 app.command()(demo.demo)
 app.command()(retain.retain)
+app.command()(ingest.ingest)
 app.command()(recall.recall)
 app.command()(recall.reflect)
 app.command()(extract.extract)

@@ -1,7 +1,7 @@
 """`Lorebank`: the whole engine, in process."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
@@ -20,6 +20,8 @@ from lorebank.catalog.operations import Operations
 from lorebank.catalog.redaction import screen_correction, screen_items, screen_query
 from lorebank.catalog.repairs import RepairableEntities
 from lorebank.catalog.timeline import timeline_of
+from lorebank.ingest.pipeline import Ingestion, OnProgress
+from lorebank.ingest.sources import File, several
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.worker import Worker
 from lorebank.plans import CHORES, PLANS
@@ -33,6 +35,7 @@ from lorebank.types.activity import Activity
 from lorebank.types.banks import Health
 from lorebank.types.change import Consolidation, Correction
 from lorebank.types.fields import parse, parse_bank_id, request_from
+from lorebank.types.files import IngestOptions, IngestResult
 from lorebank.types.forget import Compacted, EvictRequest, ForgetRequest, Forgotten
 from lorebank.types.memory import Memory
 from lorebank.types.moving import Moved, Reembedding
@@ -91,6 +94,22 @@ class Lorebank:
         bank_id, request = parse_bank_id(bank_id), whole or _retain_request(content, options)
         request = screen_items(self._services.database, bank_id, request)
         return retain(self._runner, bank_id, request)
+
+    def ingest(
+        self,
+        bank_id: str,
+        files: File | Iterable[File],
+        *,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> IngestResult:
+        """Remember files, folders or `(name, content)` pairs. The options are `IngestOptions`'s.
+
+        A file that cannot be read is reported in the result, and stops no other.
+        """
+        chosen = parse(IngestOptions, options)
+        ingestion = Ingestion(self._services, self.retain, parse_bank_id(bank_id), chosen)
+        return ingestion.run(several(files), on_progress)
 
     def recall(self, bank_id: str, query: str | RecallRequest, **options: Any) -> RecallResult:
         """Find the memories that bear on a query. The options are `RecallRequest`'s fields."""

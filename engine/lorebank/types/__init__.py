@@ -25,6 +25,7 @@ from lorebank.types.catalog import (
 from lorebank.types.change import Consolidation, Correction
 from lorebank.types.config import BankConfig
 from lorebank.types.directives import Directive, DirectiveChange, DirectiveListing, NewDirective
+from lorebank.types.files import IngestedFile, IngestOptions, IngestResult
 from lorebank.types.filters import Filter
 from lorebank.types.forget import Compacted, Eviction, EvictRequest, ForgetRequest, Forgotten
 from lorebank.types.keys import CreatedKey, Grant, Key, NewKey
@@ -80,6 +81,9 @@ __all__ = [
     "GraphRequest",
     "Health",
     "Hit",
+    "IngestOptions",
+    "IngestResult",
+    "IngestedFile",
     "Item",
     "Key",
     "Listing",

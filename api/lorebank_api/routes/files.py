@@ -1,0 +1,42 @@
+"""Uploaded files."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from anyio import to_thread
+from fastapi import APIRouter, Form, Request, UploadFile
+
+from lorebank import InvalidInputError, types
+from lorebank_api.calls import Engine, Limits
+from lorebank_api.urls import BANK
+
+router = APIRouter(prefix=BANK, tags=["Documents"])
+
+
+@router.post("/files", summary="Ingest files")
+async def ingest(
+    bank_id: str,
+    request: Request,
+    memory: Engine,
+    limits: Limits,
+    files: list[UploadFile],
+    tags: Annotated[list[str] | None, Form()] = None,
+    encoding: Annotated[str | None, Form()] = None,
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Form()] = None,
+    extract: Annotated[bool, Form()] = True,
+    run_async: Annotated[bool, Form(alias="async")] = False,
+) -> types.IngestResult:
+    """Each file becomes a document, known by the file's name. One that fails stops no other."""
+    if request.query_params:
+        raise InvalidInputError("send the options as fields of the form, not in the URL")
+    call = partial(
+        memory.ingest,
+        bank_id,
+        [(file.filename or "unnamed", file.file) for file in files],
+        tags=tags,
+        encoding=encoding,
+        date_order=date_order,
+        extract=extract,
+        run_async=run_async,
+    )
+    return await to_thread.run_sync(call, limiter=limits.llm)

@@ -1,0 +1,118 @@
+"""Dates as files spell them. A column is read as a whole, since one value can settle the rest."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from typing import NamedTuple
+
+from dateutil import parser
+
+from lorebank.ingest.entries import UnreadableError
+from lorebank.types.files import DateOrder
+
+_DATE_NAME = re.compile(
+    r"date(?<!update)(?<!candidate)|time|\b(when|day|ts|datum|fecha|data|created|sent|日期)\b| (at|on)$"
+)
+_NOT_SAID = re.compile(r"birth|born|\bdob\b|\bdue\b|expir|deadline|until|renew")
+_YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./-])")
+_YEAR_FIRST = re.compile(r"\d{4}([/.-])\d\d?\1\d\d?(?![\d.])|\d{8}T\d")
+_MONTH = re.compile(r"(?i)(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+_ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"CET": 1, "CEST": 2, "JST": 9}
+_DEFAULTS = (datetime(2004, 1, 1, tzinfo=UTC), datetime(2008, 3, 3, tzinfo=UTC))
+
+
+class Cell(NamedTuple):
+    place: str  # such as "line 3"
+    text: str
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE_NAME.search(name))
+
+
+def dating_column(names: Sequence[str]) -> str | None:
+    """Which of these columns of dates tells when a row was written."""
+    fit = [name for name in names if not _NOT_SAID.search(name)]
+    return min(fit, key=lambda name: not names_a_date(name), default=None)
+
+
+def is_date(text: str) -> bool:
+    return bool(_moment(text, "dmy", named=False) or _moment(text, "mdy", named=False))
+
+
+def read_column(
+    cells: Sequence[Cell], order: DateOrder | None, *, named: bool
+) -> list[datetime | None]:
+    """Bare numbers count as dates only in a column that is `named` as one of dates."""
+    texts = {cell.text for cell in cells if cell.text}
+    if not named and 2 * sum(map(is_date, texts)) <= len(texts):
+        return [None] * len(cells)
+    settled = _order(cells, order)
+    moments = {text: _moment(text, settled, named=named) for text in texts}
+    return [moments.get(cell.text) for cell in cells]
+
+
+def spelled(moment: datetime) -> str:
+    if moment.time() == time() and not moment.utcoffset():
+        return moment.date().isoformat()
+    return moment.isoformat(" ").removesuffix("+00:00")
+
+
+def _order(cells: Sequence[Cell], given: DateOrder | None) -> DateOrder:
+    found = [(cell, match) for cell in cells if (match := _YEAR_LAST.match(cell.text))]
+    days = next((cell for cell, match in found if int(match[3]) <= 12 < int(match[1]) < 32), None)
+    months = next((cell for cell, match in found if int(match[1]) <= 12 < int(match[3]) < 32), None)
+    if bool(days) != bool(months):
+        return "dmy" if days else "mdy"
+    for cell, match in found:
+        first, second = int(match[1]), int(match[3])
+        in_doubt = first != second and max(first, second) <= 12 and (match[2] != "." or months)
+        if in_doubt and not given:
+            raise UnreadableError(
+                f"{cell.place}: {match[0]} may have the day or the month first; "
+                "say which with --date-order dmy or mdy (`date_order` in the API)"
+            )
+    return given or "dmy"
+
+
+def _moment(text: str, order: DateOrder, *, named: bool) -> datetime | None:
+    if len(text) > 64:
+        return None
+    try:
+        if _NUMBER.fullmatch(text):
+            return _from_number(text) if named else None
+        moment = _from_words(text, order, named=named)
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment and 1000 <= moment.year <= 9998 else None
+
+
+def _from_words(text: str, order: DateOrder, *, named: bool) -> datetime | None:
+    numeric = _YEAR_LAST.match(text)
+    if numeric and not named and numeric[2] != "/" and len(numeric[4]) == 2:
+        return None  # a version or a part number
+    if not (numeric or _YEAR_FIRST.match(text) or _MONTH.search(text)):
+        return None
+    # dateutil reads GMT+2 as POSIX does, as two hours behind.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-]\d)", "", text)
+    one, other = (
+        parser.parse(text, default=each, dayfirst=bool(numeric) and order == "dmy", tzinfos=_zone)
+        for each in _DEFAULTS
+    )
+    return one if one == other else None  # or a part of the date is missing
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo:
+    if offset is None and name and name not in _ZONES:
+        raise ValueError(name)
+    return timezone(timedelta(seconds=offset or 3600 * _ZONES.get(name or "", 0)))
+
+
+def _from_number(text: str) -> datetime | None:
+    """20240131, or the time since 1970 in seconds, or in thousandths of them and so on."""
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        return datetime.strptime(text, "%Y%m%d").replace(tzinfo=UTC)
+    seconds = (float(text) / 1000**power for power in range(4))
+    return next((datetime.fromtimestamp(each, UTC) for each in seconds if 5e8 < each < 5e9), None)

@@ -1,0 +1,98 @@
+"""The files that paths stand for, and the documents that they become."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, cast
+
+from lorebank.ingest.entries import MAX_FILE_BYTES, UnreadableError
+from lorebank.ingest.formats import is_known
+
+File = str | os.PathLike[str] | tuple[str, bytes | IO[bytes]]
+"""A file or a folder, or else a name with its content."""
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Source:
+    given: str
+    identity: str  # a file's real path, or an upload's name
+    content: Path | bytes | IO[bytes]
+
+    @property
+    def name(self) -> str:
+        return _UNPRINTABLE.sub("\ufffd", self.given)
+
+    @property
+    def title(self) -> str:
+        return _UNPRINTABLE.sub("\ufffd", re.split(r"[/\\]", self.identity)[-1][-200:])
+
+    @property
+    def document_id(self) -> str:
+        digest = hashlib.sha256(self.identity.encode(errors="surrogatepass")).hexdigest()
+        return f"{self.title}@{digest[:12]}"
+
+    def load(self) -> bytes:
+        """At most one byte more than a file may have."""
+        if not isinstance(self.content, Path):
+            content = self.content
+            return content if isinstance(content, bytes) else content.read(MAX_FILE_BYTES + 1)
+        try:
+            if self.content.is_dir():
+                next(self.content.iterdir(), None)  # raises if it may not be listed
+                raise UnreadableError("the folder holds no file of a kind that can be read")
+            with self.content.open("rb") as file:
+                return file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise UnreadableError(error.strerror or str(error)) from None
+
+
+def sources_of(files: Iterable[File]) -> list[Source]:
+    """A path that is reached twice counts once."""
+    sources: dict[str | int, Source] = {}
+    for number, file in enumerate(files):
+        if isinstance(file, tuple):
+            sources[number] = Source(file[0], *file)
+            continue
+        for path in _paths(Path(file).expanduser()):
+            real = os.path.realpath(path)
+            sources.setdefault(real, Source(str(path), real, path))
+    return list(sources.values())
+
+
+def _paths(path: Path) -> list[Path]:
+    return (os.path.isdir(path) and list(_walk(path))) or [path]  # noqa: PTH112 - it never raises
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    """Files of known kinds, then the folders that could not be listed. Links are not followed."""
+    errors: list[OSError] = []
+    for folder, folders, names in os.walk(top, onerror=errors.append):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if is_known(name) and not name.startswith((".", "~$")) and _is_plain(path):
+                yield path
+    yield from (Path(error.filename) for error in errors)
+
+
+def _is_plain(path: Path) -> bool:
+    try:
+        return path.is_file() and not path.is_symlink()
+    except OSError:
+        return True  # loading it reports the cause
+
+
+def several(files: File | Iterable[File]) -> Iterable[File]:
+    """A tuple of two is a name with its content, unless the second is a path."""
+    if isinstance(files, str | os.PathLike):
+        return [files]
+    if isinstance(files, tuple) and len(files) == 2 and isinstance(files[0], str):
+        name, content = files
+        if not isinstance(content, str | os.PathLike | tuple):
+            return [(name, content)]
+    return cast(Iterable[File], files)
