@@ -15,7 +15,7 @@ class Features(BaseModel):
 
     observations: bool
     worker: bool
-    mcp: bool = False
+    mcp: bool = True
     bank_config_api: bool = True
     store_document_text: bool = True
     bank_llm_health: bool = False
