@@ -1,16 +1,16 @@
 """A bank and how an agent uses it: what the framework integrations share."""
 
 import logging
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import zip_longest
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from typing_extensions import Unpack
 
+from lorebank_client import backlog
 from lorebank_client import options as o
-from lorebank_client.banks import POLL
 from lorebank_client.client import Api, AsyncClient, Client, RetainOptions
 from lorebank_client.errors import AccessError, InvalidInputError, LorebankError, NotFoundError
 from lorebank_client.replies import Hit, ReflectResult, RetainResult
@@ -23,7 +23,9 @@ Budget = Literal["low", "mid", "high"]
 log = logging.getLogger("lorebank_client")
 
 _LONG_TEXT = 8_000  # characters
-_LONG_TEXT_SECONDS = 5.0  # how long a save waits for a long text to become searchable
+_GRACE_SECONDS = 2.0  # after a long text's save; a later search does not wait for it
+_EXCERPTS = 3
+_NO_FILTERS = {"also_banks", "budget", "half_life_days", "limit", "max_tokens"}
 _STALL_SECONDS = 30.0  # saving and searching wait on no LLM, so a server this slow is stuck
 
 
@@ -144,24 +146,36 @@ class Binding:
         api, long = self._api(_STALL_SECONDS), len(text) > _LONG_TEXT
         options = {"run_async": True, "wait": None if long else "searchable", **options}
         result = yield from api.retain(self.bank_id, text, **options)
-        deadline = time.monotonic() + _LONG_TEXT_SECONDS
-        with suppress(LorebankError):  # the text is durable by now
-            while long and not result.searchable and time.monotonic() < deadline:
-                yield POLL
-                progress = (
-                    yield from api.operations.get(self.bank_id, result.operation_id)
-                ).progress
-                result.searchable = not (progress and progress.detail.get("index"))
+        if not result.searchable:
+            backlog.note(api.url, result)
         return result
 
     def _recall(self, query: str, options: o.RecallOptions) -> Steps[list[Hit]]:
         yield from self._prepare()
         api = self._api(_STALL_SECONDS)
-        return (yield from api.recall(self.bank_id, query, **self._scoped(options))).results
+        early = yield from self._excerpts(api, query, options)
+        found = (yield from api.recall(self.bank_id, query, **self._scoped(options))).results
+        return _together(found, early, options.get("limit"))
+
+    def _excerpts(
+        self, api: Api[Planning], query: str, options: o.RecallOptions
+    ) -> Steps[list[Hit]]:
+        """From long texts that are not searchable yet. A call's own filters cannot be applied."""
+        documents = yield from backlog.unindexed(api, self._banks(options), _GRACE_SECONDS)
+        if {name for name, value in options.items() if value is not None} - _NO_FILTERS:
+            return []
+        wanted = set(self.recall_tags)
+        readable = [each for each in documents if not wanted or wanted & set(each.tags)]
+        return backlog.excerpts(query, readable, _EXCERPTS)
 
     def _answer(self, query: str, options: o.ReflectOptions) -> Steps[ReflectResult | None]:
         yield from self._prepare()
-        return (yield from self._api().reflect(self.bank_id, query, **self._scoped(options)))
+        api = self._api()
+        yield from backlog.unindexed(api, self._banks(options), _STALL_SECONDS)
+        return (yield from api.reflect(self.bank_id, query, **self._scoped(options)))
+
+    def _banks(self, options: o.RecallOptions | o.ReflectOptions) -> list[str]:
+        return [self.bank_id, *self._scoped(options)["also_banks"]]
 
     def _forget(self, memory_id: str) -> Steps[bool]:
         api = self._api()
@@ -186,6 +200,12 @@ class Binding:
             given["tag_groups"] = [own, *given.get("tag_groups", ())]
         defaults = {"budget": self.budget, "half_life_days": self.half_life_days}
         return {**defaults, "also_banks": self.also_banks, **given}
+
+
+def _together(found: list[Hit], early: list[Hit], limit: int | None) -> list[Hit]:
+    """The two take turns, as their scores cannot be compared."""
+    new = [hit for hit in early if not any(hit.text in other.text for other in found)]
+    return [hit for pair in zip_longest(new, found) for hit in pair if hit][:limit]
 
 
 def _names(value: Sequence[str] | None) -> tuple[str, ...]:

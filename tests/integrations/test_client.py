@@ -267,14 +267,13 @@ def test_a_binding_reads_and_deletes_only_within_its_tags_and_bank(client, bank)
     assert [hit.text for hit in everyone if ann.delete(hit.id)] == [FACT]
 
 
-def test_a_long_text_is_waited_for_only_so_long(client, bank, monkeypatch):
-    bound = Binding(bank, client=client, strict=True)
-    log = "\n\n".join(f"On day {n} the harbour was calm and the boats came in." for n in range(160))
-    monkeypatch.setattr(binding, "_LONG_TEXT_SECONDS", 90)
-    assert bound.save(f"{log}\n\n{FACT}").searchable
-    assert FACT in bound.search(QUESTION)[0].text
-    monkeypatch.setattr(binding, "_LONG_TEXT_SECONDS", 0)
-    started = time.monotonic()
-    assert not bound.save(log.replace("calm", "rough") * 10).searchable
-    assert time.monotonic() - started < 10
+def test_a_long_text_is_found_before_it_is_searchable(client, bank, monkeypatch):
+    monkeypatch.setattr(binding, "_GRACE_SECONDS", 0)
+    bound = Binding(bank, client=client, strict=True, tags=["log"])
+    days = (f"On day {n} the harbour was calm and the boats came in." for n in range(1600))
+    assert not bound.save("\n\n".join([*days, FACT])).searchable
+
+    assert FACT in bound.search(QUESTION, limit=1, budget="low")[0].text
+    assert not replace(bound, recall_tags=["other"]).search(QUESTION)
+    assert not bound.search(QUESTION, categories=["other"])
     client.banks.delete(bank)
