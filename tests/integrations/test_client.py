@@ -6,7 +6,6 @@ import io
 import pickle
 import re
 import runpy
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
