@@ -60,3 +60,8 @@ def test_an_echo_is_extracted_when_it_gets_tags_of_its_own(thinking, bank):
     thinking.retain(bank, ORDERS, document_id="echo")
     thinking.documents.retag(bank, "echo", ["b"])
     eventually(lambda: facts(thinking, bank) == [ORDERS] * 2)
+
+
+def test_a_copy_with_a_bullet_takes_no_second_slot(memory, bank):
+    memory.retain(bank, [ORDERS, f"- {ORDERS}."])
+    assert len(memory.recall(bank, "Where do orders ship?", budget="low").results) == 1

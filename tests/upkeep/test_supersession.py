@@ -263,3 +263,14 @@ def test_the_last_statement_holds_at_every_time_through_retains_and_deletes(thin
             del said[gone]
         for month, text in said.items():
             assert {each.text for each in stored(thinking, bank, as_of=month)} == {text}
+
+
+def test_a_listed_passage_is_labelled_once_all_of_it_is_superseded(thinking, bank):
+    say(thinking, bank, (ELM, JAN), (f"{ASH} Bring a pen.", APR), (OAK, JUN))
+    elm, ash, oak = stored(thinking, bank, "verbatim")
+    assert (elm.superseded_at, ash.superseded_at, oak.superseded_at) == (
+        ash.mentioned_at,
+        None,
+        None,
+    )
+    assert thinking.memories.get(bank, elm.id).superseded_at == ash.mentioned_at

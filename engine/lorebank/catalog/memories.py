@@ -10,7 +10,7 @@ from lorebank.catalog.lookup import missing, parse_uuid
 from lorebank.catalog.paging import containing, page, scope_of, values_of
 from lorebank.services import Services
 from lorebank.store.ids import as_id
-from lorebank.store.reading import load, loaded, whole
+from lorebank.store.reading import Loaded, load, loaded, whole
 from lorebank.store.scope import Conditions
 from lorebank.store.sql import BANK
 from lorebank.store.tables import causes, evidence, memories, mentions, supersessions
@@ -38,7 +38,7 @@ class Memories:
     _services: Services
 
     def list(self, bank_id: str, **options: Any) -> Page[Memory]:
-        """Those that recall could give, last said first. The options are `MemoryListing`'s."""
+        """Those in scope, as stored, last said first. The options are `MemoryListing`'s."""
         listing = parse(MemoryListing, options)
         types = [listing.type] if listing.type else []
         scope = scope_of(parse_bank_id(bank_id), listing, types=types)
@@ -47,7 +47,7 @@ class Memories:
         with self._services.database.read(plan_cache_mode="force_custom_plan") as connection:
             rows, paged = page(connection, ordered, listing, **values_of(scope))
             read = load(connection, scope, [row.id for row in rows])
-        return Page[Memory](items=[read[row.id].memory for row in rows], **paged)
+        return Page[Memory](items=[_labelled(read[row.id]) for row in rows], **paged)
 
     def get(self, bank_id: str, memory_id: str) -> MemoryDetail:
         """A memory with its links, even one that is superseded, expired or not yet searchable."""
@@ -65,8 +65,15 @@ def detail_of(connection: Connection, bank_id: str, memory_id: str) -> MemoryDet
     links = {name: _linked(connection, bank_id, memory_id, *ends) for name, ends in _LINKS.items()}
     read = loaded(row)
     return MemoryDetail.model_validate(
-        {**dict(read.memory), "entity_ids": read.entity_ids, **links}
+        {**dict(_labelled(read)), "entity_ids": read.entity_ids, **links}
     )
+
+
+def _labelled(read: Loaded) -> Memory:
+    """A passage has stopped holding once all that it says is superseded."""
+    if read.memory.superseded_at or read.current_text:
+        return read.memory
+    return read.memory.model_copy(update={"superseded_at": read.outdated_at})
 
 
 def _narrowing(listing: MemoryListing) -> Iterator[ColumnElement[bool]]:

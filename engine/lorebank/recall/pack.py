@@ -14,7 +14,7 @@ from lorebank.types.recall import RecallRequest, Scores
 
 LINE_TOKENS = 10  # what a result's date and bullet cost in a prompt
 
-_FILLER = re.compile(r"\s+|[.!。]+$")
+_FILLER = re.compile(r"^[-*•]\s+|\s+|[.!。]+$")
 
 
 def scores_of(candidate: Candidate) -> Scores:
@@ -103,7 +103,7 @@ class _Chosen:
 
 
 def _wording(finalist: Finalist) -> object:
-    """Only case, spacing and a last full stop may differ between duplicates."""
+    """Only case, spacing, a bullet and a last full stop may differ between duplicates."""
     memory = finalist.loaded.memory
     text = _FILLER.sub(" ", finalist.text.casefold()).strip()
     return text, memory.speaker, memory.occurred_start, memory.superseded_at

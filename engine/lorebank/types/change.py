@@ -12,6 +12,10 @@ MAX_CORRECTION_LENGTH = 4_000
 _UNSUPPORTED = {
     "state": "to withdraw a memory, delete it; to undo a correction, delete the correction",
     "reason": "it would not be kept; put it in context",
+    **dict.fromkeys(
+        ("tags", "metadata", "category", "importance", "expires_at"),
+        "a correction keeps the memory's own; to change it, retain the document again",
+    ),
 }
 
 

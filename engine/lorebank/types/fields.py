@@ -1,6 +1,7 @@
 """The base of every request, and the kinds of field that requests share."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -23,6 +24,17 @@ from lorebank.text.clean import clean, clean_json
 MAX_LABEL_LENGTH = 256
 MAX_TAGS = 100
 MAX_METADATA_BYTES = 64 * 1024
+
+_NUMBER = re.compile(r"[-+]?[\d.]+")
+_LEAST_UNIX_TIME = 10**8  # in 1973; a smaller number is more likely a year, or a date's digits
+
+# Pydantic speaks of Python's types, which mean nothing to someone who sent JSON.
+_PLAIN_WORDS = {
+    "tuple_type": "must be a list",
+    "model_attributes_type": "must be an object",
+    "too_short": "must hold at least {min_length}",
+    "too_long": "must hold at most {max_length}",
+}
 
 MemoryType = Literal["world", "experience", "observation"]
 Origin = Literal["verbatim", "extracted", "consolidated"]
@@ -56,6 +68,14 @@ def _text(value: Any) -> Any:
 def _filled(value: str) -> str:
     if not value.strip():
         raise ValueError("must not be blank")
+    return value
+
+
+def _not_digits(value: Any) -> Any:
+    """Pydantic would read "2024" or 20240131 as seconds since 1970."""
+    small = isinstance(value, int | float) and value < _LEAST_UNIX_TIME
+    if small or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+        raise ValueError("must be a date or time such as 2024-01-31 or 2024-01-31T09:30Z")
     return value
 
 
@@ -93,11 +113,15 @@ Label = Annotated[str, BeforeValidator(_label)]
 BankId = Annotated[Label, AfterValidator(_bank_id)]
 Text = Annotated[str, BeforeValidator(_text)]
 FilledText = Annotated[Text, AfterValidator(_filled)]
-Moment = Annotated[datetime, AfterValidator(_moment)]
+Moment = Annotated[datetime, BeforeValidator(_not_digits), AfterValidator(_moment)]
 Tags = Annotated[tuple[Label, ...], Field(max_length=MAX_TAGS), AfterValidator(_tag_set)]
 Metadata = Annotated[dict[str, str], BeforeValidator(_metadata)]
 Importance = Annotated[float, Field(ge=0.1, le=3)]
 HalfLife = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+def _loosely(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").removesuffix("s")
 
 
 class Request(BaseModel):
@@ -112,7 +136,17 @@ class Request(BaseModel):
     def _without_nulls(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {name: value for name, value in data.items() if value is not None}
+        given = {name: value for name, value in data.items() if value is not None}
+        cls._refuse_misspelt(given.keys() - cls.model_fields.keys())
+        return given
+
+    @classmethod
+    def _refuse_misspelt(cls, unknown: set[Any]) -> None:
+        """To ignore `tag` or `asOf` would store or show more than was meant."""
+        for name in sorted(map(str, unknown)):
+            for field in cls.model_fields:
+                if _loosely(name) == _loosely(field):
+                    raise ValueError(f"there is no field {name!r}; did you mean {field!r}?")
 
 
 class Reply(BaseModel):
@@ -152,8 +186,17 @@ def parse_bank_id(bank_id: str) -> str:
 def describe(problems: Any) -> str:
     """Pydantic's findings as one line that names each field and repeats none of the input."""
     lines = []
-    for problem in problems[:5]:
+    for problem in [each for each in problems if not _knock_on(each, problems)][:5]:
         field = ".".join(str(part) for part in problem["loc"] if part != "body")
-        message = problem["msg"].removeprefix("Value error, ")
+        plain = _PLAIN_WORDS.get(problem["type"], "").format_map(problem.get("ctx", {}))
+        message = plain or problem["msg"].removeprefix("Value error, ")
         lines.append(f"{field}: {message}" if field else message)
     return clean("; ".join(lines))
+
+
+def _knock_on(problem: Any, problems: Any) -> bool:
+    """Whether a list is too short only because its bad entries were not counted."""
+    place = problem["loc"]
+    return problem["type"] == "too_short" and any(
+        other["loc"][: len(place)] == place != other["loc"] for other in problems
+    )

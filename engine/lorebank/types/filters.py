@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic.alias_generators import to_snake
 
 from lorebank.types.fields import (
     BankId,
@@ -104,7 +105,8 @@ class Filter(Request):
         """An unknown field is ignored, unless ignoring it could show too much."""
         if isinstance(data, dict):
             for name in data.keys() - cls.model_fields.keys() - {"fact_types"}:
-                if data[name] not in (None, [], {}, False) and _NARROWING.search(str(name)):
+                words = to_snake(str(name))
+                if data[name] not in (None, [], {}, False) and _NARROWING.search(words):
                     known = ", ".join(Filter.model_fields)
                     raise ValueError(f"the filter {name!r} is not supported; use one of {known}")
         return data

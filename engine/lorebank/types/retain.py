@@ -71,6 +71,15 @@ class RetainRequest(Request):
     operation_id: Label | None = None
     """Makes the request safe to send again."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_item_field(cls, data: Any) -> Any:
+        """Were `tags` ignored here, the text would be stored untagged, for every scope to see."""
+        for name in Item.model_fields if isinstance(data, dict) else ():
+            if data.get(name) is not None:
+                raise ValueError(f"{name} belongs in each of the items, not beside them")
+        return data
+
     @model_validator(mode="after")
     def _tags_fit(self) -> Self:
         for number, item in enumerate(self.items):
