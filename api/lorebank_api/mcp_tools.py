@@ -108,8 +108,18 @@ READ_TOOLS: tuple[Callable[..., Any], ...] = (recall, reflect)
 WRITE_TOOLS: tuple[Callable[..., Any], ...] = (retain, forget)
 
 
+class _Server(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """An unknown argument is refused: it may be a misspelt filter, or meant as `preview`."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no {', '.join(unknown)}; it takes {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
 def build_server() -> MCPServer:
-    server = MCPServer(
+    server = _Server(
         "Lorebank", instructions=_INSTRUCTIONS, version=version("lorebank"), log_level=None
     )
     for tool in (*READ_TOOLS, *WRITE_TOOLS):

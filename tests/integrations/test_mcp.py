@@ -58,8 +58,9 @@ def test_a_memory_is_retained_recalled_reflected_on_and_forgotten(url, memory, b
 
 def test_only_the_url_chooses_the_bank(url, memory, bank):
     memory.retain(bank, FACT)
-    found = call(f"{url}/mcp/{bank}-2", "recall", query=QUESTION, bank_id=bank, also_banks=[bank])
+    found = call(f"{url}/mcp/{bank}-2", "recall", query=QUESTION)
     assert found.structured_content == {"memories": []}
+    assert call(f"{url}/mcp/{bank}-2", "recall", query=QUESTION, also_banks=[bank]).is_error
     with client_for(url) as http:
         assert "slash" in http.post(f"/mcp/{bank}%2F", json={}).json()["detail"]
         assert http.get(f"/mcp/{bank}").status_code == 405
@@ -70,12 +71,14 @@ def test_only_the_url_chooses_the_bank(url, memory, bank):
     [
         ("retain", {"content": " "}, "must not be blank"),
         ("recall", {"query": "gulls", "limit": 0}, "limit"),
-        ("forget", {"everything": True}, "either memory_id or document_id"),
+        ("forget", {}, "either memory_id or document_id"),
+        ("forget", {"document_id": "log", "dry_run": True}, "no dry_run"),
+        ("recall", {"query": "gulls", "tag": "quay"}, "no tag"),
         ("forget", {"memory_id": "missing"}, "missing"),
     ],
 )
 def test_the_model_is_told_what_was_wrong(url, memory, bank, tool, arguments, cause):
-    memory.retain(bank, FACT)
+    memory.retain(bank, FACT, document_id="log")
     result = call(f"{url}/mcp/{bank}", tool, **arguments)
     assert result.is_error and cause in result.content[0].text
     assert memory.memories.list(bank).total == 1
