@@ -81,6 +81,16 @@ def test_one_agents_finding_reaches_another_and_no_other_bank(llm, agent, shared
     assert FINDING not in stranger.text
 
 
+def test_a_recalled_answer_is_not_saved_again(llm, agent, shared, client):
+    llm.queue(None, FINDING, f"{FINDING}\nGo has a collector.")
+    for name in "Researcher", "Writer":
+        run(agent(name), QUESTION, **shared.run_options())
+    assert saved(client, shared.bank_id) == [
+        f"User: {QUESTION}\nResearcher: {FINDING}",
+        f"User: {QUESTION}\nWriter: Go has a collector.",
+    ]
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_session_with_a_handoff_saves_each_turn_once(llm, agent, shared, client, nested):
     expert, session = agent("Expert"), SQLiteSession("one")
