@@ -7,18 +7,21 @@ from functools import cached_property
 from typing import Literal
 
 from crewai import Crew
+from crewai.tools import BaseTool
 from typing_extensions import Unpack
 
-from lorebank_client import Client, LorebankError, render
+from lorebank_client import Client, InvalidInputError, LorebankError, render
 from lorebank_client.binding import Binding
 from lorebank_client.client import RetainOptions
+from lorebank_client.echoes import without_echoes
 from lorebank_client.options import RecallOptions
 from lorebank_client.replies import Hit, RetainResult
 from lorebank_crewai import ownership, recent
-from lorebank_crewai.answers import without_echoes, without_reasoning
-from lorebank_crewai.callers import calling_agent
+from lorebank_crewai.answers import without_reasoning
+from lorebank_crewai.callers import calling_agent, hides_agent
 from lorebank_crewai.halting import halt
 from lorebank_crewai.options import Options, binding_for
+from lorebank_crewai.roles import agent_bank
 
 log = logging.getLogger("lorebank_crewai")
 
@@ -31,11 +34,17 @@ class Access:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.agent = calling_agent()
+        self._hidden = self.agent is None and hides_agent()
         self.client = options.client or Client()
         self._where = f"for the crew {options.bank_id!r}"
 
     @cached_property
     def binding(self) -> Binding:
+        if self._hidden and (self.options.per_agent_banks or self.options.bank_resolver):
+            raise InvalidInputError(
+                "each agent has a bank of its own, and no crewai.Agent is at work in this thread; "
+                "for such a call, name the bank in bank_id and leave per-agent banks off"
+            )
         binding = binding_for(self.options, self.agent)
         self._where = f"in the bank {binding.bank_id!r}"
         return binding
@@ -47,11 +56,8 @@ class Access:
         if not news:
             return "nothing new"
         with self._reporting(f"save {len(news):,} characters starting {news[:80]!r}"):
-            self._claim()
-            saved = self.binding.save(news, **options)
-            if saved and not saved.searchable:
-                recent.note_indexing(self.client, saved.bank_id, saved.operation_id)
-            return saved
+            self._enter(making=True)
+            return self.binding.save(news, **options)
         return None
 
     def save_answer(self, task: str, answer: str) -> None:
@@ -61,7 +67,7 @@ class Access:
 
     def search(self, query: str, **options: Unpack[RecallOptions]) -> list[Hit] | None:
         with self._reporting("search"):
-            self._prepare_to_read()
+            self._enter(making=bool(self.options.mission))
             hits = self.binding.search(query, **options)
             recent.recalled_by(self.agent).update(hit.text for hit in hits)
             return hits
@@ -69,7 +75,7 @@ class Access:
 
     def reflect(self, query: str, context: str | None) -> str | None:
         with self._reporting("reflect"):
-            self._prepare_to_read()
+            self._enter(making=bool(self.options.mission))
             if answer := self.binding.reflect(query, context=context):
                 recent.recalled_by(self.agent).add(answer.text)
                 return answer.text
@@ -77,19 +83,25 @@ class Access:
 
     def reset(self) -> None:
         """Always raises on failure, or the caller would take the memories for gone."""
-        for bank_id in ownership.claimed(self.client, self.options.bank_id):
+        crew_id = self.options.bank_id
+        ownership.refuse_foreign(crew_id, crew_id, ownership.name_of(self.client, crew_id))
+        for bank_id in ownership.claimed(self.client, crew_id):
             self.client.banks.delete(bank_id)
         binding_for(self.options, None).reset()
+        ownership.claim(self.client, crew_id, crew_id, None)
 
-    def _claim(self) -> None:
+    def _enter(self, *, making: bool) -> None:
+        """Keep out of another crew's bank, and mark this crew's. A save or a mission makes one."""
         crew_id, bank_id = self.options.bank_id, self.binding.bank_id
-        if self.agent and bank_id != crew_id:
-            ownership.claim(self.client, crew_id, bank_id, self.agent.role)
-
-    def _prepare_to_read(self) -> None:
-        if self.options.mission:  # setting it makes the bank
-            self._claim()
-        recent.await_indexing(self.client, [self.binding.bank_id, *self.binding.also_banks])
+        role = self.agent.role if self.agent and bank_id != crew_id else None
+        if role is None and isinstance(self.options, BaseTool):
+            return  # a tool may be pointed at any bank
+        name = ownership.name_of(self.client, bank_id)
+        chosen = role is not None and bank_id != agent_bank(crew_id, role)  # by a resolver
+        if not chosen:
+            ownership.refuse_foreign(crew_id, bank_id, name)
+        if (name is None and making) or (name == bank_id and not chosen):
+            ownership.claim(self.client, crew_id, bank_id, role)
 
     @contextmanager
     def _reporting(self, what: str) -> Iterator[None]:

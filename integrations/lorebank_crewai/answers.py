@@ -1,11 +1,7 @@
 """What of an agent's answer is worth saving."""
 
 import re
-from collections.abc import Iterable
 
-# A shorter memory, such as "Approved.", may well be said again as news.
-_SHORTEST_ECHO = 20
-_BULLET = r"[ \t]*(?:(?:[-*•]|\d+\.) +)?(?:\d{4}-\d\d-\d\d(?: outdated)?: )?"
 _REASONING = re.compile(r"\A\s*(?:Thought:.*?)?Final Answer:", re.S)
 _REPORT = re.compile(
     r"Task: (?P<task>.*?)\nAgent: .*?\nExpected result: .*?\nResult: (?P<answer>.*)"
@@ -24,13 +20,3 @@ def task_and_answer(report: str) -> tuple[str | None, str]:
 
 def without_reasoning(answer: str) -> str:
     return _REASONING.sub("", answer).strip()
-
-
-def without_echoes(text: str, recalled: Iterable[str]) -> str:
-    """Drop each recalled memory that stands on lines of its own. A quotation in a line stays."""
-    for memory in sorted(recalled, key=len, reverse=True):
-        words = memory.split()
-        if len(memory) >= _SHORTEST_ECHO and words:
-            echo = r"\s+".join(map(re.escape, words))
-            text = re.sub(rf"^{_BULLET}{echo}[ \t]*$\n?", "", text, flags=re.M)
-    return text.strip()

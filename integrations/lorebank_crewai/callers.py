@@ -6,9 +6,24 @@ or coroutine, and the innermost agent on it is the one at work.
 """
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
 
 from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.lite_agent import LiteAgent
+from crewai.tools import BaseTool
+
+
+@dataclass(frozen=True, eq=False)
+class OnBehalf:
+    """Puts an agent on the stack of whichever thread runs the function."""
+
+    agent: BaseAgent
+    function: Callable[..., str]
+
+    def run(self, *arguments: object, **options: object) -> str:
+        return self.function(*arguments, **options)
 
 
 def callers() -> Iterator[object]:
@@ -21,8 +36,14 @@ def callers() -> Iterator[object]:
 
 
 def calling_agent() -> BaseAgent | None:
-    """None when the call comes from the application's own code."""
-    return next(filter(None, map(_agent_of, callers())), None)
+    """None when the call comes from the application's own code, or the agent cannot be told."""
+    inside = takewhile(lambda caller: not isinstance(caller, LiteAgent), callers())
+    return next(filter(None, map(_agent_of, inside)), None)
+
+
+def hides_agent() -> bool:
+    """Whether a call with no agent on its stack is likely to be an agent's all the same."""
+    return any(isinstance(caller, BaseTool | LiteAgent) for caller in callers())
 
 
 def _agent_of(caller: object) -> BaseAgent | None:
@@ -32,6 +53,8 @@ def _agent_of(caller: object) -> BaseAgent | None:
     """
     if isinstance(caller, BaseAgent):
         return caller
+    if isinstance(caller, OnBehalf):
+        return caller.agent
     if not type(caller).__module__.startswith("crewai."):
         return None
     agent = getattr(caller, "__dict__", {}).get("agent")

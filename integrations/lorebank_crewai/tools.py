@@ -1,12 +1,17 @@
 """Tools with which an agent uses the memory on purpose. Code chooses the bank, never the model."""
 
 from collections.abc import Callable
+from typing import Any
 
 from crewai.tools import BaseTool
+from crewai.tools.structured_tool import CrewStructuredTool
 from pydantic import BaseModel, Field
 
 from lorebank_client import render
+from lorebank_client.binding import Budget
 from lorebank_crewai.access import Access
+from lorebank_crewai.callers import OnBehalf, calling_agent
+from lorebank_crewai.generation import UNIFIED
 from lorebank_crewai.options import Options
 
 
@@ -30,6 +35,13 @@ class _Note(BaseModel):
 
 class _Tool(Options, BaseTool):
     cache_function: Callable[..., bool] = Field(default=never, exclude=True)
+
+    def to_structured_tool(self) -> CrewStructuredTool:
+        """Each agent makes its own. Under `akickoff`, 1.9.3 runs it in a thread with no agent."""
+        tool = super().to_structured_tool()
+        if not UNIFIED and (agent := calling_agent()):
+            tool.func = OnBehalf(agent, self._run).run
+        return tool
 
 
 class LorebankSearchTool(_Tool):
@@ -74,6 +86,16 @@ class LorebankReflectTool(_Tool):
     args_schema: type[BaseModel] = _Query
     reflect_context: str | None = None
     """The situation that the questions are asked in."""
+
+    def __init__(
+        self,
+        bank_id: str,
+        budget: Budget | None = None,
+        reflect_context: str | None = None,
+        **options: Any,
+    ) -> None:
+        options.update(bank_id=bank_id, budget=budget, reflect_context=reflect_context)
+        super().__init__(**options)
 
     def _run(self, query: str) -> str:
         answer = Access(self).reflect(query, self.reflect_context)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from lorebank_crewai.answers import task_and_answer, without_echoes, without_reasoning
+from lorebank_client.echoes import without_echoes
+from lorebank_crewai.answers import task_and_answer, without_reasoning
 from lorebank_crewai.roles import agent_bank
 
 KNOWN = "Orders ship from Bay C (since May)."
