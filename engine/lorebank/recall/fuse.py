@@ -148,7 +148,7 @@ def _keep_behind(candidate: Candidate, source: Candidate, borrowed: Sequence[str
 
 
 def _add_up(candidate: Candidate) -> None:
-    fused = sum(FUSION[name] * value for name, value in candidate.signals.items())
+    fused = sum([FUSION[name] * value for name, value in candidate.signals.items() if value])
     candidate.fused = candidate.final = fused
 
 

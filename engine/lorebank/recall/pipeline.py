@@ -138,7 +138,7 @@ class _Recall:
         with self.watch.stage("fuse"):
             ranked = fuse(gathered, probe.query)
         with self.watch.stage("load"):
-            spare = self.limit // 2 + 10  # for those that packing drops
+            spare = self.limit // 2 + 5  # for those that packing drops
             best = ranked[: max(self.limit + spare, self.effort.reranked)]
             finalists, texts = load_finalists(
                 probe.connection, probe.scope, best, self.effort.reranked

@@ -6,7 +6,9 @@ import time
 from typing import Any
 
 import psycopg
+from psycopg.types.json import set_json_loads
 from psycopg.types.string import TextLoader
+from pydantic_core import from_json
 
 from lorebank.errors import LorebankError, SetupError, UnavailableError
 from lorebank.settings import Settings
@@ -101,6 +103,7 @@ def options_for(url: str) -> dict[str, Any]:
 def _open(url: str) -> psycopg.Connection[Any]:
     connection = psycopg.connect(url, client_encoding="utf8", **options_for(url))
     connection.adapters.register_loader("uuid", TextLoader)
+    set_json_loads(from_json, connection)
     # A pooler makes up the process id that it announces, and may not carry prepared statements.
     direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (
         connection.info.backend_pid,

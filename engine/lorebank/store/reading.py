@@ -52,7 +52,7 @@ class Loaded:
 
 def load(connection: Connection, scope: Scope, ids: Collection[str]) -> dict[str, Loaded]:
     """Those of `ids` that are in scope."""
-    rows = scope.run(connection, _in_scope, ids=list(ids)) if ids else ()
+    rows = scope.run(connection, _in_scope, ids=list(ids)).all() if ids else ()
     return {row.id: loaded(row) for row in rows}
 
 
