@@ -15,6 +15,11 @@ EXAMPLES = int(os.environ.get("LOREBANK_TEST_EXAMPLES", "3"))
 MODES = list(GenerationMode) if EXAMPLES > 3 else [GenerationMode.POSITIVE]
 
 
+@schemathesis.serializer("application/x-ndjson")
+def as_bytes(context, value):
+    return str(value).encode(errors="replace")
+
+
 def things_in(memory, bank):
     """Made-up ids name nothing, so that alone they would get no further than a 404."""
     item = {"content": "Mira Lind met Oskar in Bergen.", "document_id": "notes"}
