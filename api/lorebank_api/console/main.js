@@ -41,7 +41,13 @@ const OF_SERVER = {
 /** @type {Screen} */
 const UNKNOWN = {
   title: "Not found",
-  draw: () => empty("alert", "No such page", "The link may be cut short.", h("a.button", { href: "#/" }, "See the banks")),
+  draw: () =>
+    empty(
+      "alert",
+      "No such page",
+      "The link may be cut short.",
+      h("a.button", { href: "#/" }, "See the banks"),
+    ),
 };
 
 const side = h("aside.sidebar");
@@ -61,7 +67,9 @@ function drawScreen() {
   document.title = [screen.title, place.bank, "Lorebank"].filter(Boolean).join(" · ");
   replace(side, sidebar(place, OF_BANK, OF_SERVER));
   replace(main, screen.draw(view));
-  (main.querySelector(/** @type {"input"} */ ("[autofocus]")) ?? main).focus({ preventScroll: true });
+  (main.querySelector(/** @type {"input"} */ ("[autofocus]")) ?? main).focus({
+    preventScroll: true,
+  });
   drawDrawer();
 }
 
@@ -69,7 +77,8 @@ function drawDrawer() {
   const place = here();
   drawer.abort();
   drawer = new AbortController();
-  if (place.bank && place.params.memory) openDrawer(new View(place, drawer.signal), place.params.memory);
+  if (place.bank && place.params.memory)
+    openDrawer(new View(place, drawer.signal), place.params.memory);
 }
 
 function leave() {
@@ -100,13 +109,19 @@ function askForKey() {
 /** @param {KeyboardEvent} event */
 function focusSearch(event) {
   const box = main.querySelector(/** @type {"input"} */ ("[type=search]"));
-  if (event.key !== "/" || !box || document.activeElement?.matches("input, textarea, select")) return;
+  if (event.key !== "/" || !box || document.activeElement?.matches("input, textarea, select"))
+    return;
   event.preventDefault();
   box.focus();
 }
 
 applyTheme();
-document.body.append(h("button.skip", { onclick: () => main.focus() }, "Skip to the content"), side, main, toasts);
+document.body.append(
+  h("button.skip", { onclick: () => main.focus() }, "Skip to the content"),
+  side,
+  main,
+  toasts,
+);
 addEventListener("hashchange", navigate);
 addEventListener("refresh", drawScreen);
 addEventListener("unauthorized", askForKey);

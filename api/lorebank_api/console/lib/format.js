@@ -4,14 +4,21 @@ const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "U
 const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [["year", 31536e3], ["month", 2592e3], ["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["year", 31536e3],
+  ["month", 2592e3],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 
 /** @param {number} value */
 export const number = (value) => value.toLocaleString("en");
 
 /** @param {number} value @param {string} noun */
 export function count(value, noun) {
-  const plural = noun.endsWith("y") && !/[aeo]y$/.test(noun) ? `${noun.slice(0, -1)}ies` : `${noun}s`;
+  const plural =
+    noun.endsWith("y") && !/[aeo]y$/.test(noun) ? `${noun.slice(0, -1)}ies` : `${noun}s`;
   return `${number(value)} ${value === 1 ? noun : plural}`;
 }
 
@@ -41,7 +48,11 @@ export function shorten(text, length) {
 }
 
 /** The items of a list with commas. @param {string | undefined} text */
-export const listOf = (text = "") => text.split(",").map((each) => each.trim()).filter(Boolean);
+export const listOf = (text = "") =>
+  text
+    .split(",")
+    .map((each) => each.trim())
+    .filter(Boolean);
 
 /** @param {string | undefined} text */
 export const numberOf = (text) => (text ? Number(text) : undefined);

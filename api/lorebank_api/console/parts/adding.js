@@ -51,18 +51,26 @@ function addText(view) {
       field("Document", input("document"), "An id to append to, or a new one."),
     ),
   ];
-  ask({ title: "Add text", verb: "Remember" }, fields, async ({ content, at, tags, context, document }) => {
-    const item = {
-      content,
-      timestamp: at ? new Date(at).toISOString() : null,
-      tags: listOf(tags),
-      context: context || null,
-      ...(document && { document_id: document, update_mode: "append" }),
-    };
-    const kept = await view.api("POST B/memories", { body: { items: [item], wait: "searchable" } });
-    toast(kept.extraction === "pending" ? "Remembered. Facts are being extracted." : "Remembered");
-    if (!view.signal.aborted) refresh();
-  });
+  ask(
+    { title: "Add text", verb: "Remember" },
+    fields,
+    async ({ content, at, tags, context, document }) => {
+      const item = {
+        content,
+        timestamp: at ? new Date(at).toISOString() : null,
+        tags: listOf(tags),
+        context: context || null,
+        ...(document && { document_id: document, update_mode: "append" }),
+      };
+      const kept = await view.api("POST B/memories", {
+        body: { items: [item], wait: "searchable" },
+      });
+      toast(
+        kept.extraction === "pending" ? "Remembered. Facts are being extracted." : "Remembered",
+      );
+      if (!view.signal.aborted) refresh();
+    },
+  );
 }
 
 /** @param {View} view @param {File[]} files */

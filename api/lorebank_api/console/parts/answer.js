@@ -6,8 +6,24 @@ import { memoryLink } from "./memory.js";
 /** @import { Child } from "../lib/dom.js" */
 
 const TAGS = /** @type {const} */ ([
-  "p", "br", "hr", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li",
-  "table", "thead", "tbody", "tr", "th", "td",
+  "p",
+  "br",
+  "hr",
+  "em",
+  "strong",
+  "s",
+  "code",
+  "pre",
+  "blockquote",
+  "ul",
+  "ol",
+  "li",
+  "table",
+  "thead",
+  "tbody",
+  "tr",
+  "th",
+  "td",
 ]);
 
 /**
@@ -15,7 +31,11 @@ const TAGS = /** @type {const} */ ([
  * @param {string | null} mode @param {string[]} cited The ids of its memories, in order.
  */
 export async function answerText(api, bank, text, mode, cited) {
-  if (mode === "extractive") return h("div.prose", text.split("\n").map((line) => quoted(bank, line, cited)));
+  if (mode === "extractive")
+    return h(
+      "div.prose",
+      text.split("\n").map((line) => quoted(bank, line, cited)),
+    );
   const nodes = await api("POST B/markdown", { body: { text } }).catch(() => null);
   return h("div.prose", nodes ? nodes.map(build) : h("p.stored", text));
 }
@@ -35,7 +55,8 @@ function build(node) {
   if (typeof node === "string") return node;
   const { tag, href, start } = node;
   const children = node.children.map(build);
-  if (tag === "a") return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
+  if (tag === "a")
+    return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
   if (/^h\d$/.test(tag)) return h("h3", children);
   return h(TAGS.find((each) => each === tag) ?? "span", { start }, children);
 }

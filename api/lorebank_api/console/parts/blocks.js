@@ -36,14 +36,24 @@ export const when = (time) => h("time", { datetime: time, title: moment(time) },
 /** Terms and values. Those with no value are left out. @param {[string, Child][]} pairs */
 export function details(pairs) {
   const given = pairs.filter(([, value]) => (Array.isArray(value) ? value.length : value));
-  return h("dl.details", given.map(([term, value]) => [h("dt", term), h("dd", value)]));
+  return h(
+    "dl.details",
+    given.map(([term, value]) => [h("dt", term), h("dd", value)]),
+  );
 }
 
 /** A heading that begins with # is over numbers. @param {string[]} headings @param {Child[][]} rows */
 export function table(headings, rows) {
   const kinds = headings.map((text) => ({ class: text.startsWith("#") && "numeric" }));
-  const head = headings.map((text, n) => h("th", { scope: "col" }, kinds[n], text.replace(/^#/, "")));
-  const body = rows.map((row) => h("tr", row.map((cell, n) => h("td", kinds[n], cell))));
+  const head = headings.map((text, n) =>
+    h("th", { scope: "col" }, kinds[n], text.replace(/^#/, "")),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      row.map((cell, n) => h("td", kinds[n], cell)),
+    ),
+  );
   return h("div.table", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
@@ -78,7 +88,8 @@ export function pager(view, list, { total, limit, offset }) {
     };
     return h("button.button", { type: "button", disabled, onclick }, label);
   };
-  const shown = offset < total ? `${number(offset + 1)}–${number(Math.min(offset + limit, total))}` : "None";
+  const shown =
+    offset < total ? `${number(offset + 1)}–${number(Math.min(offset + limit, total))}` : "None";
   return h(
     "nav.pager",
     { "aria-label": "Pages" },

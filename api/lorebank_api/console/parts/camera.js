@@ -73,15 +73,24 @@ function listen(canvas, pan, zoom) {
     event.preventDefault();
     keys[event.key]();
   });
-  canvas.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    const { left, top, width, height } = canvas.getBoundingClientRect();
-    zoom(Math.exp(-event.deltaY / 400), { x: event.clientX - left - width / 2, y: event.clientY - top - height / 2 });
-  }, { passive: false });
+  canvas.addEventListener(
+    "wheel",
+    (event) => {
+      event.preventDefault();
+      const { left, top, width, height } = canvas.getBoundingClientRect();
+      zoom(Math.exp(-event.deltaY / 400), {
+        x: event.clientX - left - width / 2,
+        y: event.clientY - top - height / 2,
+      });
+    },
+    { passive: false },
+  );
   canvas.addEventListener("pointerdown", (event) => {
-    if (event.target instanceof Element && !event.target.closest(".node")) canvas.setPointerCapture(event.pointerId);
+    if (event.target instanceof Element && !event.target.closest(".node"))
+      canvas.setPointerCapture(event.pointerId);
   });
   canvas.addEventListener("pointermove", (event) => {
-    if (event.isPrimary && canvas.hasPointerCapture(event.pointerId)) pan(event.movementX, event.movementY);
+    if (event.isPrimary && canvas.hasPointerCapture(event.pointerId))
+      pan(event.movementX, event.movementY);
   });
 }

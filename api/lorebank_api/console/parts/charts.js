@@ -19,7 +19,11 @@ export function bars(label, points) {
 /** Rows of a label, a bar and a figure. @param {[Child, number][]} rows @param {(value: number) => string} format */
 export function meters(rows, format) {
   const top = Math.max(...rows.map(([, value]) => value)) || 1;
-  const cells = rows.map(([label, value]) => [h("span", label), meter(value / top), h("span.numeric.muted", format(value))]);
+  const cells = rows.map(([label, value]) => [
+    h("span", label),
+    meter(value / top),
+    h("span.numeric.muted", format(value)),
+  ]);
   return h("div.meters", cells);
 }
 

@@ -48,7 +48,8 @@ export function input(name, value, more = {}) {
 }
 
 /** @param {string} name @param {string} [value] @param {Attributes} [more] */
-export const textarea = (name, value, more = {}) => h("textarea", { name, rows: 4, ...more }, value);
+export const textarea = (name, value, more = {}) =>
+  h("textarea", { name, rows: 4, ...more }, value);
 
 /** @param {string} label @param {string | undefined} value @param {Attributes} [more] */
 export function searchBox(label, value, more = {}) {

@@ -7,7 +7,11 @@ import { button, form, submit } from "./controls.js";
 
 /** @param {string} title @param {Child[]} content */
 export function dialog(title, ...content) {
-  const closer = button("Close", () => element.close(), { icon: "close", kind: "quiet", bare: true });
+  const closer = button("Close", () => element.close(), {
+    icon: "close",
+    kind: "quiet",
+    bare: true,
+  });
   const top = h("header", h("h2", title), closer);
   const element = h("dialog", { "aria-label": title }, top, h("div.body", content));
   element.addEventListener("close", () => element.remove());

@@ -14,25 +14,42 @@ import { region } from "./states.js";
 export function directives(view) {
   const list = region(view, async (api) => {
     const { items } = await api("GET B/directives", { query: { limit: 1000 } });
-    if (!items.length) return h("p.muted", "Rules that every answer follows, such as “Give prices in euros”.");
-    return h("ul.rows", items.map((each) => item(view, list, each)));
+    if (!items.length)
+      return h("p.muted", "Rules that every answer follows, such as “Give prices in euros”.");
+    return h(
+      "ul.rows",
+      items.map((each) => item(view, list, each)),
+    );
   });
-  return card("Directives", list.element, button("Add a directive", () => edit(view, list, {}), { icon: "plus" }));
+  return card(
+    "Directives",
+    list.element,
+    button("Add a directive", () => edit(view, list, {}), { icon: "plus" }),
+  );
 }
 
 /** @param {View} view @param {List} list @param {Api.Directive} directive */
 function item(view, list, directive) {
   const { id, name, content, priority, is_active } = directive;
   const remove = () =>
-    ask({ title: `Delete ${name}?`, verb: "Delete", danger: true }, h("blockquote.stored", content), async () => {
-      await view.api("DELETE B/directives/{directive_id}", { id });
-      list.reload();
-    });
+    ask(
+      { title: `Delete ${name}?`, verb: "Delete", danger: true },
+      h("blockquote.stored", content),
+      async () => {
+        await view.api("DELETE B/directives/{directive_id}", { id });
+        list.reload();
+      },
+    );
   const words = h(
     "div",
     h("b", name),
     h("p.stored", content),
-    h("div.meta", !is_active && badge("Off"), priority !== 0 && `Priority ${priority}`, tags(directive.tags)),
+    h(
+      "div.meta",
+      !is_active && badge("Off"),
+      priority !== 0 && `Priority ${priority}`,
+      tags(directive.tags),
+    ),
   );
   const actions = h(
     "div.actions",
@@ -54,10 +71,19 @@ function edit(view, list, { id, name, content, priority = 0, tags = [], is_activ
     ),
     checkbox("In force", "is_active", is_active),
   ];
-  ask({ title: id ? "Edit the directive" : "New directive", verb: "Save" }, fields, async (values) => {
-    const retagged = values.tags === tags.join(", ") ? tags : listOf(values.tags);
-    const body = { ...values, priority: numberOf(values.priority), tags: retagged, is_active: Boolean(values.is_active) };
-    await view.api(id ? "PATCH B/directives/{directive_id}" : "POST B/directives", { id, body });
-    list.reload();
-  });
+  ask(
+    { title: id ? "Edit the directive" : "New directive", verb: "Save" },
+    fields,
+    async (values) => {
+      const retagged = values.tags === tags.join(", ") ? tags : listOf(values.tags);
+      const body = {
+        ...values,
+        priority: numberOf(values.priority),
+        tags: retagged,
+        is_active: Boolean(values.is_active),
+      };
+      await view.api(id ? "PATCH B/directives/{directive_id}" : "POST B/directives", { id, body });
+      list.reload();
+    },
+  );
 }

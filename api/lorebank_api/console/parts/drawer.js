@@ -21,7 +21,13 @@ export function openDrawer(view, id) {
       api("GET B/memories/{memory_id}", { id }),
       api("GET B/memories/{memory_id}/history", { id }),
     ]);
-    return [summary(view, memory), evidence(memory), versionList(memory, versions), links(memory), about(memory)];
+    return [
+      summary(view, memory),
+      evidence(memory),
+      versionList(memory, versions),
+      links(memory),
+      about(memory),
+    ];
   });
   const element = dialog("Memory", content.element);
   element.classList.add("drawer");
@@ -34,16 +40,28 @@ export function openDrawer(view, id) {
 function summary(view, memory) {
   const { id, superseded_at } = memory;
   const forget = () =>
-    confirmForgetting("Forget this memory?", (preview) => view.api("POST B/forget", { body: { memory_id: id, preview } }), () => {
-      view.set({ memory: null });
-      refresh();
-    });
+    confirmForgetting(
+      "Forget this memory?",
+      (preview) => view.api("POST B/forget", { body: { memory_id: id, preview } }),
+      () => {
+        view.set({ memory: null });
+        refresh();
+      },
+    );
   const entities = memory.entities.map((name, n) =>
-    h("a.chip", { href: view.href("graph", { focus: memory.entity_ids[n], entity: memory.entity_ids[n] }) }, name),
+    h(
+      "a.chip",
+      { href: view.href("graph", { focus: memory.entity_ids[n], entity: memory.entity_ids[n] }) },
+      name,
+    ),
   );
   return h(
     "section.section",
-    h("div.meta", originBadge(memory), superseded_at && badge(`Superseded ${day(superseded_at)}`, "warn")),
+    h(
+      "div.meta",
+      originBadge(memory),
+      superseded_at && badge(`Superseded ${day(superseded_at)}`, "warn"),
+    ),
     h("p.lead.stored", { dir: "auto" }, memory.text),
     entities.length > 0 && h("div.chips", entities),
     h(
@@ -58,14 +76,19 @@ function summary(view, memory) {
 /** @param {Api.MemoryDetail} memory */
 function evidence({ bank_id, evidence }) {
   return Object.entries(ROLES).map(([role, title]) => {
-    const quotes = evidence.filter((each) => each.role === role).map((each) => quotation(bank_id, each));
+    const quotes = evidence
+      .filter((each) => each.role === role)
+      .map((each) => quotation(bank_id, each));
     return quotes.length > 0 && section(title, quotes);
   });
 }
 
 /** @param {string} bank @param {Api.Evidence} source */
 function quotation(bank, { id, text, quote_start: start, quote_end: end }) {
-  return h("blockquote.stored", memoryLink(bank, id, start === null || end === null ? text : marked(text, start, end)));
+  return h(
+    "blockquote.stored",
+    memoryLink(bank, id, start === null || end === null ? text : marked(text, start, end)),
+  );
 }
 
 /** @param {Api.MemoryDetail} memory @param {Api.Memory[]} versions */
@@ -78,13 +101,18 @@ function versionList(memory, versions) {
       h("small", `${day(mentioned_at)} – ${superseded_at ? day(superseded_at) : "now"}`),
     ),
   );
-  return section("History", items.length > 1 ? h("ol.versions", items) : h("p.muted", "This is its only version."));
+  return section(
+    "History",
+    items.length > 1 ? h("ol.versions", items) : h("p.muted", "This is its only version."),
+  );
 }
 
 /** @param {Api.MemoryDetail} memory */
 function links({ bank_id, derived, causes, effects }) {
   const lists = { "Drawn from it": derived, "Caused by": causes, "Led to": effects };
-  return Object.entries(lists).map(([title, list]) => list.length > 0 && section(title, linkList(bank_id, list)));
+  return Object.entries(lists).map(
+    ([title, list]) => list.length > 0 && section(title, linkList(bank_id, list)),
+  );
 }
 
 /** @param {Api.MemoryDetail} memory */
@@ -104,7 +132,10 @@ function about(memory) {
       ["Category", memory.category],
       ["Importance", memory.importance],
       ["Tags", tags(memory.tags)],
-      ["Metadata", Object.entries(memory.metadata).map(([name, value]) => h("code", `${name}: ${value}`))],
+      [
+        "Metadata",
+        Object.entries(memory.metadata).map(([name, value]) => h("code", `${name}: ${value}`)),
+      ],
       ["Id", h("code", memory.id)],
     ]),
   );
@@ -114,13 +145,27 @@ function about(memory) {
 function correct(view, { id, text }) {
   const fields = [
     h("blockquote.stored.superseded", text),
-    field("What it should say", textarea("text", text, { required: true }), "The old text stays in the history."),
+    field(
+      "What it should say",
+      textarea("text", text, { required: true }),
+      "The old text stays in the history.",
+    ),
     checkbox("It was true, and things have changed since", "since", false),
-    h("div.if-checked", field("Changed at", input("at", "", { type: "datetime-local" }), "In your time zone. Now, if left empty.")),
+    h(
+      "div.if-checked",
+      field(
+        "Changed at",
+        input("at", "", { type: "datetime-local" }),
+        "In your time zone. Now, if left empty.",
+      ),
+    ),
   ];
   ask({ title: "Correct this memory", verb: "Save correction" }, fields, async (values) => {
     const mentioned_at = values.since ? new Date(values.at || Date.now()).toISOString() : null;
-    const made = await view.api("PATCH B/memories/{memory_id}", { id, body: { text: values.text, mentioned_at } });
+    const made = await view.api("PATCH B/memories/{memory_id}", {
+      id,
+      body: { text: values.text, mentioned_at },
+    });
     toast("Corrected");
     view.go(changed({ memory: made.id }));
   });

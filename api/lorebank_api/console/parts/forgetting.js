@@ -30,8 +30,17 @@ export async function confirmForgetting(title, forget, done, safeguard) {
 
 /** @param {Api.Forgotten} forgotten */
 function losses({ passages, facts, observations, documents, entities, answers }) {
-  const kinds = { passage: passages, fact: facts, observation: observations, document: documents, entity: entities, "saved answer": answers };
-  const parts = Object.entries(kinds).flatMap(([noun, amount]) => (amount ? count(amount, noun) : []));
+  const kinds = {
+    passage: passages,
+    fact: facts,
+    observation: observations,
+    document: documents,
+    entity: entities,
+    "saved answer": answers,
+  };
+  const parts = Object.entries(kinds).flatMap(([noun, amount]) =>
+    amount ? count(amount, noun) : [],
+  );
   return new Intl.ListFormat("en-GB").format(parts) || "no memories";
 }
 
@@ -40,6 +49,10 @@ function lossItem(loss) {
   return h(
     "li.memory",
     h("p.stored", shorten(loss.text, 300)),
-    h("div.meta", originBadge(loss), loss.remaining && h("span", `Keeps: ${shorten(loss.remaining, 300)}`)),
+    h(
+      "div.meta",
+      originBadge(loss),
+      loss.remaining && h("span", `Keeps: ${shorten(loss.remaining, 300)}`),
+    ),
   );
 }

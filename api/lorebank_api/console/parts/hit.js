@@ -14,8 +14,12 @@ export function hitItem(hit, traced, bank) {
   const { id, score, scores, superseded_at } = hit;
   const own = hit.bank_id === bank;
   const text = shorten(hit.text, 420);
-  const around = (/** @type {number} */ side) => hit.window.filter((each) => each.offset * side > 0).map((each) => h("blockquote.muted", shorten(each.text, 240)));
-  const reranked = scores.reranker !== null && h("span.rank", "rerank ", h("b", scores.reranker.toFixed(2)));
+  const around = (/** @type {number} */ side) =>
+    hit.window
+      .filter((each) => each.offset * side > 0)
+      .map((each) => h("blockquote.muted", shorten(each.text, 240)));
+  const reranked =
+    scores.reranker !== null && h("span.rank", "rerank ", h("b", scores.reranker.toFixed(2)));
   const facts = h(
     "div.meta",
     originBadge(hit),
@@ -28,11 +32,18 @@ export function hitItem(hit, traced, bank) {
   return h(
     "li.hit",
     { class: score < 0.2 && "weak" },
-    h("div.score", { title: "Above 0.5 answers; below 0.2 is unrelated" }, h("b", score.toFixed(2)), meter(score)),
+    h(
+      "div.score",
+      { title: "Above 0.5 answers; below 0.2 is unrelated" },
+      h("b", score.toFixed(2)),
+      meter(score),
+    ),
     h(
       "div",
       around(-1),
-      own ? memoryLink(bank, id, text) : h("a.memory-link", { href: href(hit.bank_id, "memories", { memory: id }) }, text),
+      own
+        ? memoryLink(bank, id, text)
+        : h("a.memory-link", { href: href(hit.bank_id, "memories", { memory: id }) }, text),
       around(1),
       facts,
       hit.path.length > 0 && path(hit.path),
@@ -43,7 +54,14 @@ export function hitItem(hit, traced, bank) {
 /** The strategies that found a memory, and its place in each. @param {Record<string, number>} places */
 export function ranks(places) {
   const found = STRATEGIES.filter((name) => name in places);
-  return found.map((name) => h("span.rank", { class: places[name] === 1 && "first" }, `${name} `, h("b", `#${places[name]}`)));
+  return found.map((name) =>
+    h(
+      "span.rank",
+      { class: places[name] === 1 && "first" },
+      `${name} `,
+      h("b", `#${places[name]}`),
+    ),
+  );
 }
 
 /** @param {Api.Hop[]} hops */

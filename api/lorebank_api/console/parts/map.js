@@ -15,10 +15,18 @@ export function entityMap(graph, pick, signal) {
   const most = Math.max(1, ...graph.nodes.map((node) => node.mention_count));
   const marks = new Map(graph.nodes.map((node) => [node.id, mark(node, most, pick)]));
   const edges = graph.links.map((link) => {
-    return { ...link, line: svg("line.edge", { "stroke-width": Math.min(1 + Math.log(link.count) / 2, 3.5) }) };
+    return {
+      ...link,
+      line: svg("line.edge", { "stroke-width": Math.min(1 + Math.log(link.count) / 2, 3.5) }),
+    };
   });
   const hint = "Entities. The arrow keys pan, and plus and minus zoom.";
-  const canvas = svg("svg", { tabindex: 0, role: "group", "aria-label": hint }, edges.map((e) => e.line), [...marks.values()].map((m) => m.group));
+  const canvas = svg(
+    "svg",
+    { tabindex: 0, role: "group", "aria-label": hint },
+    edges.map((e) => e.line),
+    [...marks.values()].map((m) => m.group),
+  );
   let order = [...marks.values()];
   const lens = camera(canvas, graph.nodes, draw, signal);
 
@@ -38,12 +46,15 @@ export function entityMap(graph, pick, signal) {
   function highlight(id = "") {
     const own = edges.filter(({ source, target }) => source === id || target === id);
     const near = new Set([id, ...own.flatMap(({ source, target }) => [source, target])]);
-    for (const edge of edges) assign(edge.line, { class: own.includes(edge) ? "edge lit" : marks.has(id) ? "edge dim" : "edge" });
+    for (const edge of edges)
+      assign(edge.line, {
+        class: own.includes(edge) ? "edge lit" : marks.has(id) ? "edge dim" : "edge",
+      });
     for (const { node, group } of marks.values()) {
       group.classList.toggle("dim", marks.has(id) && !near.has(node.id));
       group.setAttribute("aria-pressed", String(node.id === id));
     }
-    const weight = (/** @type {string} */ other) => Number(other === id) + Number(near.has(other));
+    const weight = (/** @type {string} */ key) => Number(key === id) + Number(near.has(key));
     order = [...marks.values()].sort((a, b) => weight(b.node.id) - weight(a.node.id));
     draw();
   }
@@ -63,8 +74,16 @@ function mark(node, most, pick) {
   const name = shorten(node.canonical_name, 26);
   const group = svg(
     `g.node.tone-${toneOf(node.type)}`,
-    { tabindex: 0, role: "button", "aria-label": `${node.canonical_name}, ${count(node.mention_count, "mention")}` },
-    { onclick: () => pick(node.id), onkeydown: (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), pick(node.id)) },
+    {
+      tabindex: 0,
+      role: "button",
+      "aria-label": `${node.canonical_name}, ${count(node.mention_count, "mention")}`,
+    },
+    {
+      onclick: () => pick(node.id),
+      onkeydown: (event) =>
+        ["Enter", " "].includes(event.key) && (event.preventDefault(), pick(node.id)),
+    },
     svg("circle", { r: radius }),
     svg("text", { y: radius + 15 }, name),
   );
@@ -80,9 +99,16 @@ function declutter(marks) {
     const box = { left: at.x - halfWidth, right: at.x + halfWidth, top, bottom: top + 16 };
     const covered = taken.some((other) => overlap(box, other));
     group.classList.toggle("unnamed", covered);
-    if (!covered) taken.push(box, { left: at.x - radius, right: at.x + radius, top: at.y - radius, bottom: at.y + radius });
+    if (!covered)
+      taken.push(box, {
+        left: at.x - radius,
+        right: at.x + radius,
+        top: at.y - radius,
+        bottom: at.y + radius,
+      });
   }
 }
 
 /** @param {Box} a @param {Box} b */
-const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+const overlap = (a, b) =>
+  a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;

@@ -20,12 +20,19 @@ export function memoryLink(bank, id, ...content) {
     event.preventDefault();
     location.hash = changed({ memory: id });
   };
-  return h("a.memory-link", { href: href(bank, "memories", { memory: id }), onclick, dir: "auto" }, content);
+  return h(
+    "a.memory-link",
+    { href: href(bank, "memories", { memory: id }), onclick, dir: "auto" },
+    content,
+  );
 }
 
 /** @param {Pick<Api.Memory, "origin">} memory */
 export function originBadge({ origin }) {
-  return badge(ORIGINS[origin], origin === "extracted" ? "good" : origin === "consolidated" && "info");
+  return badge(
+    ORIGINS[origin],
+    origin === "extracted" ? "good" : origin === "consolidated" && "info",
+  );
 }
 
 /** @param {Api.Memory | Api.ListedMemory} memory @param {Child[]} more */
@@ -49,11 +56,18 @@ export function memoryItem(memory, ...more) {
 }
 
 /** @param {(Api.Memory | Api.ListedMemory)[]} memories */
-export const memoryList = (memories) => h("ul.rows", memories.map((each) => memoryItem(each)));
+export const memoryList = (memories) =>
+  h(
+    "ul.rows",
+    memories.map((each) => memoryItem(each)),
+  );
 
 /** @param {string} bank @param {{ id: string, text: string }[]} links */
 export function linkList(bank, links) {
-  return h("ul.links", links.map(({ id, text }) => h("li", memoryLink(bank, id, shorten(text, 300)))));
+  return h(
+    "ul.links",
+    links.map(({ id, text }) => h("li", memoryLink(bank, id, shorten(text, 300)))),
+  );
 }
 
 /** Text with a part marked. The offsets count code points. @param {string} text @param {number} start @param {number} end */

@@ -21,11 +21,18 @@ export function importBank(view) {
   const file = h("input", { type: "file", required: true });
   const fields = [
     field("File", file, "An export of Lorebank's, in JSON Lines."),
-    field("Into the bank", input("bank", view.bank, { required: true }), "A new id, or that of an empty bank."),
+    field(
+      "Into the bank",
+      input("bank", view.bank, { required: true }),
+      "A new id, or that of an empty bank.",
+    ),
     checkbox("Replace all that the bank holds. This cannot be undone.", "replace", false),
   ];
   ask({ title: "Import a bank", verb: "Import" }, fields, async ({ bank, replace }) => {
-    const moved = await client(bank.trim())("POST B/import", { query: { replace }, body: file.files?.[0] });
+    const moved = await client(bank.trim())("POST B/import", {
+      query: { replace },
+      body: file.files?.[0],
+    });
     toast(moved.detail ? `Imported, but ${moved.detail}` : "Imported");
     view.go(href(moved.bank_id, "overview"));
   });

@@ -29,11 +29,19 @@ export function repairButtons(view, entity) {
 function merge(view, { id, canonical_name: name }) {
   const others = chooser(view, "Find the others", async (api, q) => {
     const { items } = await api("GET B/entities", { query: { q, limit: 40 } });
-    return items.filter((each) => each.id !== id).map((each) => [each.id, `${each.canonical_name} (${count(each.mention_count, "mention")})`]);
+    return items
+      .filter((each) => each.id !== id)
+      .map((each) => [each.id, `${each.canonical_name} (${count(each.mention_count, "mention")})`]);
   });
-  const content = [h("p.muted", `Those that you choose become other names of ${name}, and bring their memories.`), others.element];
+  const content = [
+    h("p.muted", `Those that you choose become other names of ${name}, and bring their memories.`),
+    others.element,
+  ];
   ask({ title: `Merge into ${name}`, verb: "Merge" }, content, async () => {
-    await view.api("POST B/entities/{entity_id}/merge", { id, body: { entity_ids: others.chosen() } });
+    await view.api("POST B/entities/{entity_id}/merge", {
+      id,
+      body: { entity_ids: others.chosen() },
+    });
     toast("Merged");
     view.go(view.href("graph", { entity: id, focus: view.params.focus && id }));
   });
@@ -45,16 +53,33 @@ function split(view, { id, canonical_name, aliases }) {
     const { items } = await api("GET B/memories/list", { query: { q, entity_id: id, limit: 40 } });
     return items.map((each) => [each.id, shorten(each.text, 160)]);
   });
-  const names = h("div.choices", { hidden: true }, aliases.map((alias, n) => checkbox(alias, "aliases", false, String(n))));
-  const way = select("way", "memories", { memories: "Some of its memories", ...(aliases.length > 0 && { aliases: "Some of its other names" }) });
+  const names = h(
+    "div.choices",
+    { hidden: true },
+    aliases.map((alias, n) => checkbox(alias, "aliases", false, String(n))),
+  );
+  const way = select("way", "memories", {
+    memories: "Some of its memories",
+    ...(aliases.length > 0 && { aliases: "Some of its other names" }),
+  });
   way.addEventListener("change", () => {
     names.hidden = way.value !== "aliases";
     memories.element.hidden = !names.hidden;
   });
-  const content = [field("The new entity's name", input("name", "", { required: true })), field("Move to it", way), names, memories.element];
+  const content = [
+    field("The new entity's name", input("name", "", { required: true })),
+    field("Move to it", way),
+    names,
+    memories.element,
+  ];
   ask({ title: `Split ${canonical_name}`, verb: "Split" }, content, async (values) => {
-    const moved = names.hidden ? { memory_ids: memories.chosen() } : { aliases: listOf(values.aliases).map((n) => aliases[Number(n)]) };
-    const made = await view.api("POST B/entities/{entity_id}/split", { id, body: { name: values.name, ...moved } });
+    const moved = names.hidden
+      ? { memory_ids: memories.chosen() }
+      : { aliases: listOf(values.aliases).map((n) => aliases[Number(n)]) };
+    const made = await view.api("POST B/entities/{entity_id}/split", {
+      id,
+      body: { name: values.name, ...moved },
+    });
     toast("Split");
     view.go(view.href("graph", { entity: made.id, focus: made.id }));
   });
@@ -68,7 +93,10 @@ function split(view, { id, canonical_name, aliases }) {
 function chooser(view, label, find) {
   /** @type {Map<string, string>} */
   const ticked = new Map();
-  const box = searchBox(label, "", { oninput: debounced(() => list.reload()), onkeydown: (event) => event.key === "Enter" && event.preventDefault() });
+  const box = searchBox(label, "", {
+    oninput: debounced(() => list.reload()),
+    onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
+  });
   const list = region(view, async (api) => {
     const found = await find(api, box.querySelector("input")?.value ?? "");
     const choices = [...new Map([...ticked, ...found])].map(([id, text]) => {

@@ -23,9 +23,19 @@ export function sidebar({ bank, screen }, ofBank, ofServer) {
   const links = (owner, screens) =>
     Object.entries(screens).map(([name, { title, group }]) => [
       group && h("p.group", group),
-      h("a", { href: href(owner, name), "aria-current": name === screen && "page" }, icon(/** @type {Icon} */ (name)), title),
+      h(
+        "a",
+        { href: href(owner, name), "aria-current": name === screen && "page" },
+        icon(/** @type {Icon} */ (name)),
+        title,
+      ),
     ]);
-  const switcher = h("a.switcher", { href: "#/", title: "Choose another bank" }, h("span", h("small", "Bank"), h("b", bank)), icon("switch"));
+  const switcher = h(
+    "a.switcher",
+    { href: "#/", title: "Choose another bank" },
+    h("span", h("small", "Bank"), h("b", bank)),
+    icon("switch"),
+  );
   const menu = button("Menu", toggleMenu, { icon: "menu", kind: "quiet", bare: true });
   menu.ariaExpanded = "false";
   function toggleMenu() {

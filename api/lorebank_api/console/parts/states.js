@@ -40,7 +40,9 @@ function keepingFocus(element, change) {
   const inside = element.contains(before);
   change();
   if (!inside || !before) return;
-  const controls = /** @type {NodeListOf<HTMLElement>} */ (element.querySelectorAll("a, button:enabled"));
+  const controls = /** @type {NodeListOf<HTMLElement>} */ (
+    element.querySelectorAll("a, button:enabled")
+  );
   const like = [...controls].find((each) => each.isEqualNode(before));
   element.tabIndex = -1;
   (like ?? element).focus({ preventScroll: true });
@@ -52,7 +54,14 @@ export const messageOf = (error) => capital(error instanceof Error ? error.messa
 /** @param {unknown} error @param {Child} [action] */
 export function failure(error, action) {
   const title = h("h2", "That did not work");
-  return h("div.state.failed", { role: "alert" }, icon("alert"), title, h("p", messageOf(error)), action);
+  return h(
+    "div.state.failed",
+    { role: "alert" },
+    icon("alert"),
+    title,
+    h("p", messageOf(error)),
+    action,
+  );
 }
 
 /** @param {import("./icons.js").Icon} name @param {string} title @param {string} text @param {Child} [action] */

@@ -20,8 +20,12 @@ export function banks(view) {
     const page = await api("GET /v1/default/banks", { query: { q, ...paging(view) } });
     search.hidden = !page.total && !q;
     if (search.hidden) return welcome(view);
-    if (!page.total) return empty("recall", "No bank matches", "The search looks in ids and names.");
-    return [table(["Bank", "Mission", "#Memories", "#Created"], page.banks.map(row)), pager(view, list, page)];
+    if (!page.total)
+      return empty("recall", "No bank matches", "The search looks in ids and names.");
+    return [
+      table(["Bank", "Mission", "#Memories", "#Created"], page.banks.map(row)),
+      pager(view, list, page),
+    ];
   });
   const demo = button("Load the demo", () => loadDemo(view), { icon: "play" });
   const search = filters(view, list, searchBox("Search banks", view.params.q), demo);
@@ -70,14 +74,23 @@ async function loadDemo(view) {
 /** @param {View} view */
 function create(view) {
   const fields = [
-    field("Id", input("id", "", { required: true, maxlength: 256 }), "What agents call it. It cannot be changed."),
+    field(
+      "Id",
+      input("id", "", { required: true, maxlength: 256 }),
+      "What agents call it. It cannot be changed.",
+    ),
     field("Name", input("name")),
-    field("Mission", textarea("mission"), "What the bank is for. It guides extraction and reflect."),
+    field(
+      "Mission",
+      textarea("mission"),
+      "What the bank is for. It guides extraction and reflect.",
+    ),
   ];
   ask({ title: "New bank", verb: "Create" }, fields, async ({ id, name, mission }) => {
     const bank = id.trim();
     const found = await view.api("GET /v1/default/banks", { query: { q: bank, limit: 1000 } });
-    if (found.banks.some((each) => each.bank_id === bank)) throw new Error("a bank has this id already");
+    if (found.banks.some((each) => each.bank_id === bank))
+      throw new Error("a bank has this id already");
     await client(bank)("PUT B", { body: { name: name || null, mission: mission || null } });
     view.go(href(bank, "overview"));
   });

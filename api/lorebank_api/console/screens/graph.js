@@ -33,18 +33,29 @@ export function graph(view) {
 
   const drawing = region(view, async (api, signal) => {
     const found = await api("GET B/graph", { query: { entity_id: view.params.focus } });
-    if (!found.nodes.length) return empty("graph", "No entities yet", "People, places and things show here once a memory names them.");
+    if (!found.nodes.length)
+      return empty(
+        "graph",
+        "No entities yet",
+        "People, places and things show here once a memory names them.",
+      );
     map = entityMap(found, pick, signal);
     map.highlight(view.params.entity);
     return h("div.map", map.elements, legend(view, found));
   });
-  const panel = region(view, (api) => (view.params.entity && !view.params.q ? inspector(view, api, pick) : finder(view, api, pick)));
+  const panel = region(view, (api) =>
+    view.params.entity && !view.params.q ? inspector(view, api, pick) : finder(view, api, pick),
+  );
   const search = filters(view, panel, searchBox("Find an entity", view.params.q));
   search.addEventListener("reset", () => search.querySelector("input")?.removeAttribute("value"));
   return [
     heading("Graph", "Two entities are linked when a memory names both."),
     search,
-    h("div.split", drawing.element, h("section.card.panel", { "aria-label": "Entity" }, panel.element)),
+    h(
+      "div.split",
+      drawing.element,
+      h("section.card.panel", { "aria-label": "Entity" }, panel.element),
+    ),
   ];
 }
 
@@ -52,21 +63,36 @@ export function graph(view) {
 function legend(view, { nodes, total }) {
   const focus = nodes.find((node) => node.id === view.params.focus);
   const shown = focus
-    ? [`Around ${focus.canonical_name}. `, h("a", { href: view.href("graph") }, "See the whole bank")]
+    ? [
+        `Around ${focus.canonical_name}. `,
+        h("a", { href: view.href("graph") }, "See the whole bank"),
+      ]
     : nodes.length < total
       ? `The ${nodes.length} most mentioned of ${count(total, "entity")}`
       : count(total, "entity");
   const tones = TONES.filter((tone) => nodes.some((node) => toneOf(node.type) === tone));
-  return h("div.meta", h("span", shown), tones.map((tone) => h("span", dot(tone), capital(tone))));
+  return h(
+    "div.meta",
+    h("span", shown),
+    tones.map((tone) => h("span", dot(tone), capital(tone))),
+  );
 }
 
 /** @param {View} view @param {Client} api @param {Picker} pick */
 async function finder({ params: { q } }, api, pick) {
   const { items } = await api("GET B/entities", { query: { q, limit: 30 } });
   const picks = items.map(({ id, type, canonical_name, mention_count }) =>
-    h("button.pick", { onclick: () => pick(id) }, h("span", dot(toneOf(type)), canonical_name), h("small", number(mention_count))),
+    h(
+      "button.pick",
+      { onclick: () => pick(id) },
+      h("span", dot(toneOf(type)), canonical_name),
+      h("small", number(mention_count)),
+    ),
   );
-  return section(q ? "Matches" : "Most mentioned", picks.length ? h("div.picks", picks) : h("p.muted", "None."));
+  return section(
+    q ? "Matches" : "Most mentioned",
+    picks.length ? h("div.picks", picks) : h("p.muted", "None."),
+  );
 }
 
 /** @param {View} view @param {Client} api @param {Picker} pick */
@@ -77,28 +103,54 @@ async function inspector(view, api, pick) {
     api("GET B/memories/list", { query: { entity_id: id, limit: 8 } }),
     api("GET B/graph", { query: { entity_id: id, limit: NEIGHBOURS } }),
   ]);
-  const chips = around.nodes.filter((node) => node.id !== id).map((node) => h("button.chip", { onclick: () => pick(node.id) }, node.canonical_name));
-  const centre = view.params.focus !== id && h("a.button", { href: view.href("graph", { focus: id, entity: id }) }, "Centre");
+  const chips = around.nodes
+    .filter((node) => node.id !== id)
+    .map((node) => h("button.chip", { onclick: () => pick(node.id) }, node.canonical_name));
+  const centre =
+    view.params.focus !== id &&
+    h("a.button", { href: view.href("graph", { focus: id, entity: id }) }, "Centre");
   const onward = h(
     "div.meta",
     h("a", { href: view.href("memories", { entity: id }) }, `See ${count(facts.total, "memory")}`),
     h("a", { href: view.href("timeline", { entity: id }) }, "See its timeline"),
   );
   return [
-    h("section.section", identity(entity, pick), h("div.actions", centre, repairButtons(view, entity))),
+    h(
+      "section.section",
+      identity(entity, pick),
+      h("div.actions", centre, repairButtons(view, entity)),
+    ),
     chips.length > 0 && section("Neighbours", h("div.chips", chips)),
-    entity.observations.length > 0 && section("Observations", linkList(view.bank, entity.observations)),
-    section("Last said", linkList(view.bank, facts.items.filter((each) => each.origin !== "consolidated")), onward),
+    entity.observations.length > 0 &&
+      section("Observations", linkList(view.bank, entity.observations)),
+    section(
+      "Last said",
+      linkList(
+        view.bank,
+        facts.items.filter((each) => each.origin !== "consolidated"),
+      ),
+      onward,
+    ),
   ];
 }
 
 /** @param {Api.Entity} entity @param {Picker} pick */
 function identity({ canonical_name, type, mention_count, aliases, first_seen, last_seen }, pick) {
-  const close = button("Back to the list", () => pick(null), { icon: "close", kind: "quiet", bare: true });
-  const seen = first_seen && last_seen && [...new Set([day(first_seen), day(last_seen)])].join(" – ");
+  const close = button("Back to the list", () => pick(null), {
+    icon: "close",
+    kind: "quiet",
+    bare: true,
+  });
+  const seen =
+    first_seen && last_seen && [...new Set([day(first_seen), day(last_seen)])].join(" – ");
   return [
     h("div.spread", h("h2.lead", canonical_name), close),
-    h("div.meta", badge(capital(type)), h("span", count(mention_count, "mention")), h("span", seen)),
+    h(
+      "div.meta",
+      badge(capital(type)),
+      h("span", count(mention_count, "mention")),
+      h("span", seen),
+    ),
     aliases.length > 0 && h("p.muted", `Also called ${aliases.join(", ")}`),
   ];
 }

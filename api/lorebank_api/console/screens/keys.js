@@ -11,32 +11,78 @@ import { empty, notice, region } from "../parts/states.js";
 
 /** @import { View } from "../lib/route.js" */
 
-const SCOPES = { write: "Write: read and change banks", read: "Read: recall, reflect and list", admin: "Admin: write, and manage keys" };
+const SCOPES = {
+  write: "Write: read and change banks",
+  read: "Read: recall, reflect and list",
+  admin: "Admin: write, and manage keys",
+};
 
 /** @param {View} view */
 export function keys(view) {
   const list = region(view, async (api) => {
     const own = await api("GET /v1/keys/self");
-    const add = own.scope === "admin" && button(own.open ? "Make the first key" : "New key", () => create(view, own), { icon: "plus", kind: "primary" });
-    const top = (/** @type {boolean} */ offer) => heading("Keys", "A key has a scope, and a pattern of the banks that it is for.", offer && add);
-    if (own.open) return [top(false), empty("keys", "This server is open", "Whoever can reach it can use it. From its first key on, it always asks for one.", add)];
-    if (!add) return [top(false), empty("keys", "Only an admin manages keys", `Your key, ${own.name}, has ${own.scope} access to ${own.bank_pattern}`)];
+    const add =
+      own.scope === "admin" &&
+      button(own.open ? "Make the first key" : "New key", () => create(view, own), {
+        icon: "plus",
+        kind: "primary",
+      });
+    const top = (/** @type {boolean} */ offer) =>
+      heading(
+        "Keys",
+        "A key has a scope, and a pattern of the banks that it is for.",
+        offer && add,
+      );
+    if (own.open)
+      return [
+        top(false),
+        empty(
+          "keys",
+          "This server is open",
+          "Whoever can reach it can use it. From its first key on, it always asks for one.",
+          add,
+        ),
+      ];
+    if (!add)
+      return [
+        top(false),
+        empty(
+          "keys",
+          "Only an admin manages keys",
+          `Your key, ${own.name}, has ${own.scope} access to ${own.bank_pattern}`,
+        ),
+      ];
     const page = await api("GET /v1/keys", { query: paging(view) });
-    if (!page.total) return [top(true), empty("keys", "No stored keys", `You are signed in with ${own.name}.`)];
+    if (!page.total)
+      return [top(true), empty("keys", "No stored keys", `You are signed in with ${own.name}.`)];
     const rows = page.items.map((key) => row(view, key, key.id === own.id));
-    return [top(true), table(["Name", "Key", "Scope", "Banks", "#Created", ""], rows), pager(view, list, page)];
+    return [
+      top(true),
+      table(["Name", "Key", "Scope", "Banks", "#Created", ""], rows),
+      pager(view, list, page),
+    ];
   });
   return list.element;
 }
 
 /** @param {View} view @param {Api.Key} key @param {boolean} own */
 function row(view, { id, name, prefix, scope, bank_pattern, created_at, revoked_at }, own) {
-  const warning = own && notice("This is the key that you are signed in with. With no admin's key left, only ", h("code", "memory-api keys create"), " lets you back in.");
+  const warning =
+    own &&
+    notice(
+      "This is the key that you are signed in with. With no admin's key left, only ",
+      h("code", "memory-api keys create"),
+      " lets you back in.",
+    );
   const revoke = () =>
-    ask({ title: `Revoke ${name}?`, verb: "Revoke", danger: true }, [h("p", "The next request with it is refused."), warning], async () => {
-      await view.api("DELETE /v1/keys/{key_id}", { id });
-      refresh();
-    });
+    ask(
+      { title: `Revoke ${name}?`, verb: "Revoke", danger: true },
+      [h("p", "The next request with it is refused."), warning],
+      async () => {
+        await view.api("DELETE /v1/keys/{key_id}", { id });
+        refresh();
+      },
+    );
   return [
     [name, " ", own && badge("You", "good")],
     h("code", `${prefix}…`),
@@ -50,13 +96,29 @@ function row(view, { id, name, prefix, scope, bank_pattern, created_at, revoked_
 /** The first key closes the server, so it is an admin's, and this tab signs in with it. @param {View} view @param {Api.Grant} own */
 function create(view, own) {
   const limits = own.open
-    ? notice("It is an admin's key for all banks, and this tab signs in with it. Agents that send no key are refused from now on.")
-    : [field("Scope", select("scope", "write", SCOPES)), field("Banks", input("bank_pattern", own.bank_pattern, { required: true }), "A * stands for any text, as in support-*.")];
-  const fields = [field("Name", input("name", "", { required: true }), "Whose it is, or what it is for."), limits];
-  ask({ title: own.open ? "The first key" : "New key", verb: "Make the key" }, fields, async (values) => {
-    const { key } = await view.api("POST /v1/keys", { body: { scope: "admin", ...values } });
-    if (own.open) storeKey(key);
-    refresh();
-    dialog("Copy the key now", h("p", "It is not stored, and cannot be shown again."), code(key));
-  });
+    ? notice(
+        "It is an admin's key for all banks, and this tab signs in with it. Agents that send no key are refused from now on.",
+      )
+    : [
+        field("Scope", select("scope", "write", SCOPES)),
+        field(
+          "Banks",
+          input("bank_pattern", own.bank_pattern, { required: true }),
+          "A * stands for any text, as in support-*.",
+        ),
+      ];
+  const fields = [
+    field("Name", input("name", "", { required: true }), "Whose it is, or what it is for."),
+    limits,
+  ];
+  ask(
+    { title: own.open ? "The first key" : "New key", verb: "Make the key" },
+    fields,
+    async (values) => {
+      const { key } = await view.api("POST /v1/keys", { body: { scope: "admin", ...values } });
+      if (own.open) storeKey(key);
+      refresh();
+      dialog("Copy the key now", h("p", "It is not stored, and cannot be shown again."), code(key));
+    },
+  );
 }

@@ -11,7 +11,12 @@ import { empty, region } from "../parts/states.js";
 
 /** @import { View } from "../lib/route.js" */
 
-const ORIGINS = { "": "All origins", verbatim: "Passages", extracted: "Facts", consolidated: "Observations" };
+const ORIGINS = {
+  "": "All origins",
+  verbatim: "Passages",
+  extracted: "Facts",
+  consolidated: "Observations",
+};
 const TYPES = { "": "Any", world: "World", experience: "Experience", observation: "Observation" };
 
 /** @param {View} view */
@@ -19,13 +24,26 @@ export function memories(view) {
   acceptDrops(view);
   const list = region(view, async (api) => {
     const query = queryOf(view.params);
-    const page = await api("GET B/memories/list", { query: { ...query, tags_match: "all_strict", ...paging(view) } });
+    const page = await api("GET B/memories/list", {
+      query: { ...query, tags_match: "all_strict", ...paging(view) },
+    });
     const narrowed = Object.values(query).flat().some(Boolean);
-    if (!page.total) return narrowed ? noMatch(view) : empty("memories", "No memories yet", "Add some text, or drop files on this page.");
-    return [tally(view, page.total), page.items.length > 0 && memoryList(page.items), pager(view, list, page)];
+    if (!page.total)
+      return narrowed
+        ? noMatch(view)
+        : empty("memories", "No memories yet", "Add some text, or drop files on this page.");
+    return [
+      tally(view, page.total),
+      page.items.length > 0 && memoryList(page.items),
+      pager(view, list, page),
+    ];
   });
   return [
-    heading("Memories", "All that recall can draw on, last said first. Drop files here to add them.", addButtons(view)),
+    heading(
+      "Memories",
+      "All that recall can draw on, last said first. Drop files here to add them.",
+      addButtons(view),
+    ),
     filters(view, list, controls(view.params)),
     list.element,
   ];
@@ -68,12 +86,21 @@ function controls({ q, origin, type, tags, category, since, until, superseded })
 /** @param {View} view @param {number} total */
 function tally({ params: { document, entity } }, total) {
   const within = document ? ` in the document ${document}. ` : entity && " of one entity. ";
-  const wider = h("a", { href: changed({ document: null, entity: null, offset: null, memory: null }) }, "Show the whole bank");
+  const wider = h(
+    "a",
+    { href: changed({ document: null, entity: null, offset: null, memory: null }) },
+    "Show the whole bank",
+  );
   return h("p.muted", { role: "status" }, count(total, "memory"), within && [within, wider]);
 }
 
 /** @param {View} view */
 function noMatch(view) {
   const clear = h("a.button", { href: view.href("memories") }, "Clear the filters");
-  return empty("recall", "No memory matches", "This search is literal. The recall lab searches by meaning.", clear);
+  return empty(
+    "recall",
+    "No memory matches",
+    "This search is literal. The recall lab searches by meaning.",
+    clear,
+  );
 }

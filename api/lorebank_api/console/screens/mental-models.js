@@ -18,16 +18,35 @@ import { empty, region } from "../parts/states.js";
 /** @param {View} view */
 export function mentalModels(view) {
   const list = region(view, async (api, signal) => {
-    const { operations } = await api("GET B/operations", { query: { type: "refresh_mental_model", limit: 25 } });
+    const { operations } = await api("GET B/operations", {
+      query: { type: "refresh_mental_model", limit: 25 },
+    });
     const page = await api("GET B/mental-models", { query: paging(view) });
-    const working = operations.some(({ status }) => status === "pending" || status === "processing");
+    const working = operations.some(
+      ({ status }) => status === "pending" || status === "processing",
+    );
     if (working) lookAgain(list, signal, 700);
-    if (!page.total) return empty("reflect", "No mental models yet", "Save a question that is often asked, and its answer is ready with no wait.");
+    if (!page.total)
+      return empty(
+        "reflect",
+        "No mental models yet",
+        "Save a question that is often asked, and its answer is ready with no wait.",
+      );
     const cards = await Promise.all(page.items.map((model) => modelCard(view, api, model, list)));
-    return [working && h("p.muted", { role: "status" }, "Writing an answer…"), cards, pager(view, list, page)];
+    return [
+      working && h("p.muted", { role: "status" }, "Writing an answer…"),
+      cards,
+      pager(view, list, page),
+    ];
   });
-  const add = button("New mental model", () => editModel(view, {}), { icon: "plus", kind: "primary" });
-  return [h("div.spread", h("p.muted", "An answer is written again when its memories change."), add), list.element];
+  const add = button("New mental model", () => editModel(view, {}), {
+    icon: "plus",
+    kind: "primary",
+  });
+  return [
+    h("div.spread", h("p.muted", "An answer is written again when its memories change."), add),
+    list.element,
+  ];
 }
 
 /** @param {View} view @param {Client} api @param {Api.MentalModel} model @param {{ reload: () => unknown }} list */
@@ -39,9 +58,19 @@ async function modelCard(view, api, model, list) {
   };
   const body = [
     h("p.muted", model.source_query),
-    content === null ? h("p.muted", "It has no answer yet.") : await answerText(api, view.bank, content, model.mode, cited),
-    h("div.meta", model.is_stale ? badge("Stale", "warn") : badge("Fresh", "good"), refreshed && h("span", "Written ", when(refreshed)), tags(model.tags)),
-    cited.length > 0 && disclosure(view, `Evidence: ${count(cited.length, "memory")}`, (api) => evidence(view, api, cited)),
+    content === null
+      ? h("p.muted", "It has no answer yet.")
+      : await answerText(api, view.bank, content, model.mode, cited),
+    h(
+      "div.meta",
+      model.is_stale ? badge("Stale", "warn") : badge("Fresh", "good"),
+      refreshed && h("span", "Written ", when(refreshed)),
+      tags(model.tags),
+    ),
+    cited.length > 0 &&
+      disclosure(view, `Evidence: ${count(cited.length, "memory")}`, (api) =>
+        evidence(view, api, cited),
+      ),
     content !== null && disclosure(view, "History", (api) => history(api, id)),
   ];
   return card(
@@ -55,13 +84,18 @@ async function modelCard(view, api, model, list) {
 
 /** @param {View} view @param {Client} api @param {string[]} ids */
 async function evidence(view, api, ids) {
-  return linkList(view.bank, await Promise.all(ids.map((id) => api("GET B/memories/{memory_id}", { id }))));
+  return linkList(
+    view.bank,
+    await Promise.all(ids.map((id) => api("GET B/memories/{memory_id}", { id }))),
+  );
 }
 
 /** @param {Client} api @param {string} id */
 async function history(api, id) {
   const versions = await api("GET B/mental-models/{model_id}/history", { id });
-  return versions.map(({ created_at, content }) => section(moment(created_at), h("blockquote.stored", content)));
+  return versions.map(({ created_at, content }) =>
+    section(moment(created_at), h("blockquote.stored", content)),
+  );
 }
 
 /** Make one, or change one that has an id. @param {View} view @param {Partial<Api.MentalModel>} model */
@@ -69,21 +103,44 @@ export function editModel(view, { id, name, source_query, tags, trigger }) {
   const fields = [
     field("Name", input("name", name, { required: true })),
     field("Question", textarea("source_query", source_query, { required: true })),
-    field("Tags", input("tags", tags?.join(", ")), "It reads only the memories with these. With none, it reads the whole bank."),
-    checkbox("Refresh it in the background once it is stale", "fresh", trigger?.refresh_after_consolidation ?? true),
+    field(
+      "Tags",
+      input("tags", tags?.join(", ")),
+      "It reads only the memories with these. With none, it reads the whole bank.",
+    ),
+    checkbox(
+      "Refresh it in the background once it is stale",
+      "fresh",
+      trigger?.refresh_after_consolidation ?? true,
+    ),
   ];
-  ask({ title: id ? "Edit the mental model" : "New mental model", verb: "Save" }, fields, async ({ fresh, ...values }) => {
-    const retagged = values.tags === (tags ?? []).join(", ") ? tags : listOf(values.tags);
-    const body = { ...values, tags: retagged, trigger: { refresh_after_consolidation: Boolean(fresh) } };
-    await view.api(id ? "PATCH B/mental-models/{model_id}" : "POST B/mental-models", { id, body });
-    view.go(view.href("reflect", { tab: "models" }));
-  });
+  ask(
+    { title: id ? "Edit the mental model" : "New mental model", verb: "Save" },
+    fields,
+    async ({ fresh, ...values }) => {
+      const retagged = values.tags === (tags ?? []).join(", ") ? tags : listOf(values.tags);
+      const body = {
+        ...values,
+        tags: retagged,
+        trigger: { refresh_after_consolidation: Boolean(fresh) },
+      };
+      await view.api(id ? "PATCH B/mental-models/{model_id}" : "POST B/mental-models", {
+        id,
+        body,
+      });
+      view.go(view.href("reflect", { tab: "models" }));
+    },
+  );
 }
 
 /** @param {View} view @param {Api.MentalModel} model */
 function remove(view, { id, name }) {
-  ask({ title: `Delete ${name}?`, verb: "Delete", danger: true }, h("p", "Its answers go too. The memories stay."), async () => {
-    await view.api("DELETE B/mental-models/{model_id}", { id });
-    refresh();
-  });
+  ask(
+    { title: `Delete ${name}?`, verb: "Delete", danger: true },
+    h("p", "Its answers go too. The memories stay."),
+    async () => {
+      await view.api("DELETE B/mental-models/{model_id}", { id });
+      refresh();
+    },
+  );
 }

@@ -13,19 +13,38 @@ import { empty, region, toast } from "../parts/states.js";
 export function observations(view) {
   const list = region(view, async (api) => {
     const { q } = view.params;
-    const page = await api("GET B/memories/list", { query: { q, origin: "consolidated", ...paging(view) } });
+    const page = await api("GET B/memories/list", {
+      query: { q, origin: "consolidated", ...paging(view) },
+    });
     const why = "With an LLM set up, related facts are drawn together in the background.";
-    if (!page.total) return empty("reflect", q ? "No observation matches" : "No observations yet", why);
-    return [h("ul.rows", page.items.map((each) => memoryItem(each, evidence(view, each.id)))), pager(view, list, page)];
+    if (!page.total)
+      return empty("reflect", q ? "No observation matches" : "No observations yet", why);
+    return [
+      h(
+        "ul.rows",
+        page.items.map((each) => memoryItem(each, evidence(view, each.id))),
+      ),
+      pager(view, list, page),
+    ];
   });
   const consolidate = async () => {
     await view.api("POST B/consolidate");
     toast("Consolidation is queued");
   };
-  return [filters(view, list, searchBox("Search observations", view.params.q), button("Consolidate now", consolidate)), list.element];
+  return [
+    filters(
+      view,
+      list,
+      searchBox("Search observations", view.params.q),
+      button("Consolidate now", consolidate),
+    ),
+    list.element,
+  ];
 }
 
 /** @param {View} view @param {string} id */
 function evidence(view, id) {
-  return disclosure(view, "Evidence", async (api) => linkList(view.bank, (await api("GET B/memories/{memory_id}", { id })).evidence));
+  return disclosure(view, "Evidence", async (api) =>
+    linkList(view.bank, (await api("GET B/memories/{memory_id}", { id })).evidence),
+  );
 }

@@ -4,15 +4,13 @@ import { h } from "../lib/dom.js";
 import { capital, count, day, number } from "../lib/format.js";
 import { acceptDrops, addButtons } from "../parts/adding.js";
 import { card, heading, table } from "../parts/blocks.js";
-import { bars, meters } from "../parts/charts.js";
+import { meters } from "../parts/charts.js";
 import { connectCard } from "../parts/connect.js";
+import { growthCard } from "../parts/growth.js";
 import { memoryList } from "../parts/memory.js";
 import { empty, notice, region } from "../parts/states.js";
 
 /** @import { View } from "../lib/route.js" */
-
-const DAY = 86_400_000;
-const POINTS = 30;
 
 /** @param {View} view */
 export function overview(view) {
@@ -22,7 +20,12 @@ export function overview(view) {
     const top = heading(bank.name, bank.mission, addButtons(view));
     if (bank.fact_count) return [top, region(view, (api) => contents(view, api)).element];
     const text = "Add some text, drop files on this page, or let an agent write to it.";
-    return [top, failures(view, await api("GET B/stats")), empty("memories", "This bank is empty", text), connectCard(view.bank)];
+    return [
+      top,
+      failures(view, await api("GET B/stats")),
+      empty("memories", "This bank is empty", text),
+      connectCard(view.bank),
+    ];
   }).element;
 }
 
@@ -33,13 +36,18 @@ async function contents(view, api) {
     api("GET B/memories/list", { query: { limit: 4 } }),
     api("GET B/entities", { query: { limit: 7 } }),
   ]);
-  const more = (/** @type {string} */ screen, /** @type {string} */ label) => h("a", { href: view.href(screen) }, label);
+  const more = (/** @type {string} */ screen, /** @type {string} */ label) =>
+    h("a", { href: view.href(screen) }, label);
   return [
     failures(view, stats),
     figures(view, stats),
     h(
       "div.split",
-      h("div.stack", card("Growth", growth(stats.growth)), card("Last said", memoryList(latest.items), more("memories", "See all"))),
+      h(
+        "div.stack",
+        growthCard(view, stats.growth),
+        card("Last said", memoryList(latest.items), more("memories", "See all")),
+      ),
       h(
         "div.stack",
         card("Most mentioned", mentioned(view, entities.items), more("graph", "See the graph")),
@@ -52,14 +60,19 @@ async function contents(view, api) {
 
 /** @param {View} view @param {Api.BankStats} stats */
 function failures(view, { failed_operations: failed }) {
-  const link = h("a", { href: view.href("operations", { status: "failed" }) }, "See why, and retry");
+  const link = h(
+    "a",
+    { href: view.href("operations", { status: "failed" }) },
+    "See why, and retry",
+  );
   return failed > 0 && notice(`${count(failed, "operation")} failed. `, link);
 }
 
 /** @param {View} view @param {Api.BankStats} stats */
 function figures(view, { nodes_by_origin: origins, total_entities, total_documents }) {
   /** @param {string} label @param {number | undefined} value @param {string} href */
-  const figure = (label, value, href) => h("a.figure", { href }, h("span", label), h("b", number(value ?? 0)));
+  const figure = (label, value, href) =>
+    h("a.figure", { href }, h("span", label), h("b", number(value ?? 0)));
   return h(
     "div.figures",
     figure("Passages", origins.verbatim, view.href("memories", { origin: "verbatim" })),
@@ -70,26 +83,15 @@ function figures(view, { nodes_by_origin: origins, total_entities, total_documen
   );
 }
 
-/** How many of today's memories had been stored by each day. @param {Api.DailyGrowth[]} days */
-function growth(days) {
-  const end = Math.max(Date.now(), ...days.map((each) => Date.parse(each.day)));
-  const start = Math.min(end, ...days.map((each) => Date.parse(each.day)));
-  const step = Math.max(1, Math.ceil((end - start) / DAY / (POINTS - 1))) * DAY;
-  const dates = Array.from({ length: POINTS }, (_, n) => new Date(end - (POINTS - 1 - n) * step).toISOString());
-  const points = dates.map((date) => {
-    const value = days.reduce((sum, each) => sum + (each.day <= date ? each.memories : 0), 0);
-    return { value, title: `${day(date)}: ${count(value, "memory")}` };
-  });
-  const [first, last] = [points[0], points[POINTS - 1]];
-  const axis = h("div.axis", h("span", first.title), h("span", last.title));
-  return h("div", bars(`From ${first.title}, to ${last.title}`, points), axis);
-}
-
 /** @param {View} view @param {Api.EntitySummary[]} entities */
 function mentioned(view, entities) {
   if (!entities.length) return h("p.muted", "No memory names anything yet.");
-  const link = (/** @type {Api.EntitySummary} */ each) => h("a", { href: view.href("graph", { entity: each.id }) }, each.canonical_name);
-  return meters(entities.map((each) => [link(each), each.mention_count]), number);
+  const link = (/** @type {Api.EntitySummary} */ each) =>
+    h("a", { href: view.href("graph", { entity: each.id }) }, each.canonical_name);
+  return meters(
+    entities.map((each) => [link(each), each.mention_count]),
+    number,
+  );
 }
 
 /** @param {Api.BankStats} stats */
@@ -97,7 +99,8 @@ function usage({ usage: total, usage_by_day: days }) {
   if (!total.calls) return h("p.muted", "No LLM has been called for this bank.");
   const rows = [...new Set(days.map((each) => each.purpose))].map((purpose) => {
     const own = days.filter((each) => each.purpose === purpose);
-    const sum = (/** @type {"calls" | "total_tokens"} */ name) => number(own.reduce((n, each) => n + each[name], 0));
+    const sum = (/** @type {"calls" | "total_tokens"} */ name) =>
+      number(own.reduce((n, each) => n + each[name], 0));
     return [capital(purpose.replaceAll("_", " ")), sum("calls"), sum("total_tokens")];
   });
   const split = `${number(total.input_tokens)} tokens in and ${number(total.output_tokens)} out, since ${day(days[0].day)}.`;

@@ -11,9 +11,23 @@ export function signIn() {
   const refused = storedKey() && notice("The key that this browser held no longer works.");
   storeKey(null);
   const key = input("key", "", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
-  const fields = [field("Key", key), checkbox("Keep it in this browser", "lasting", false), submit("Sign in")];
+  const fields = [
+    field("Key", key),
+    checkbox("Keep it in this browser", "lasting", false),
+    submit("Sign in"),
+  ];
   const card = h("div.card", h("h1", "This server needs a key"), refused, form(tryKey, fields));
-  return h("div.centred.stack", brand(), card, h("p.muted", "Whoever runs the server can make one with ", h("code", "memory-api keys create NAME"), "."));
+  return h(
+    "div.centred.stack",
+    brand(),
+    card,
+    h(
+      "p.muted",
+      "Whoever runs the server can make one with ",
+      h("code", "memory-api keys create NAME"),
+      ".",
+    ),
+  );
 }
 
 /** @param {Record<string, string>} values */

@@ -22,14 +22,43 @@ export function timeline(view) {
       api("GET B/timeline", { query: { entity_id: entity, start: startOf(from), end: endOf(to) } }),
       entity && api("GET B/entities/{entity_id}", { id: entity }),
     ]);
-    const wider = about && h("p.muted", `Only what names ${about.canonical_name}. `, h("a", { href: view.href("timeline") }, "Show the whole bank"));
-    if (!line.start || !line.end) return [wider, empty("timeline", "Nothing was said in this time", "Each memory takes its place here by when it was said.")];
+    const wider =
+      about &&
+      h(
+        "p.muted",
+        `Only what names ${about.canonical_name}. `,
+        h("a", { href: view.href("timeline") }, "Show the whole bank"),
+      );
+    if (!line.start || !line.end)
+      return [
+        wider,
+        empty(
+          "timeline",
+          "Nothing was said in this time",
+          "Each memory takes its place here by when it was said.",
+        ),
+      ];
     // A Date drops microseconds, so the last step is rounded up to take in the last memory.
-    return [wider, scrubber(view, signal, line, Date.parse(line.start) + 1, Date.parse(line.end) + 1)];
+    return [
+      wider,
+      scrubber(view, signal, line, Date.parse(line.start) + 1, Date.parse(line.end) + 1),
+    ];
   });
   const { from, to } = view.params;
-  const range = filters(view, whole, field("From", input("from", from, { type: "date" })), field("To", input("to", to, { type: "date" })));
-  return [heading("Timeline", "Move the slider to see what the bank held then, and what has given way.", range), whole.element];
+  const range = filters(
+    view,
+    whole,
+    field("From", input("from", from, { type: "date" })),
+    field("To", input("to", to, { type: "date" })),
+  );
+  return [
+    heading(
+      "Timeline",
+      "Move the slider to see what the bank held then, and what has given way.",
+      range,
+    ),
+    whole.element,
+  ];
 }
 
 /** @param {View} view @param {AbortSignal} signal @param {Api.Timeline} line @param {number} start @param {number} end */
@@ -48,7 +77,9 @@ function scrubber(view, signal, line, start, end) {
 
   function show() {
     title.textContent = slider.ariaValueText = `As of ${moment(iso(at))}`;
-    line.buckets.forEach((bucket, n) => chart.children[n].classList.toggle("later", Date.parse(bucket.start) > at));
+    line.buckets.forEach((bucket, n) =>
+      chart.children[n].classList.toggle("later", Date.parse(bucket.start) > at),
+    );
     replace(changes, changeList(view.bank, line.changes, at));
   }
   slider.addEventListener("input", () => {
@@ -57,7 +88,11 @@ function scrubber(view, signal, line, start, end) {
     settle();
   });
   show();
-  const key = h("div.meta", h("span", dot("person"), "Said"), h("span", dot("superseded"), "Superseded"));
+  const key = h(
+    "div.meta",
+    h("span", dot("person"), "Said"),
+    h("span", dot("superseded"), "Superseded"),
+  );
   const axis = h("div.axis", h("span", day(iso(start))), h("span", day(iso(end))));
   return [
     h("section.card.scrubber", h("header", title, key), h("div", chart, slider, axis)),
@@ -70,9 +105,14 @@ const iso = (time) => new Date(time).toISOString();
 
 /** @param {Api.Timeline} line */
 function histogram({ buckets }) {
-  const points = buckets.map(({ start, said, superseded }) => ({ value: said, title: `${day(start)}: ${said} said, ${superseded} superseded` }));
+  const points = buckets.map(({ start, said, superseded }) => ({
+    value: said,
+    title: `${day(start)}: ${said} said, ${superseded} superseded`,
+  }));
   const chart = bars("Memories by when they were said", points);
-  buckets.forEach((bucket, n) => chart.children[n].classList.toggle("changed", bucket.superseded > 0));
+  buckets.forEach((bucket, n) =>
+    chart.children[n].classList.toggle("changed", bucket.superseded > 0),
+  );
   return chart;
 }
 
@@ -80,13 +120,18 @@ function histogram({ buckets }) {
 async function heldAt(view, api, as_of) {
   const query = { as_of, entity_id: view.params.entity, include_superseded: true, limit: SHOWN };
   const { items, total } = await api("GET B/memories/list", { query });
-  const tally = total > SHOWN ? `The last ${SHOWN} of ${count(total, "memory")}` : count(total, "memory");
+  const tally =
+    total > SHOWN ? `The last ${SHOWN} of ${count(total, "memory")}` : count(total, "memory");
   return [h("p.muted", tally), items.length > 0 && memoryList(items)];
 }
 
 /** Those nearest to the slider, newest first. @param {string} bank @param {Api.TimelineChange[]} changes @param {number} at */
 function changeList(bank, changes, at) {
-  if (!changes.length) return h("p.muted", "Nothing was superseded in this time. A correction or a newer fact would show here.");
+  if (!changes.length)
+    return h(
+      "p.muted",
+      "Nothing was superseded in this time. A correction or a newer fact would show here.",
+    );
   const ahead = changes.filter((change) => Date.parse(change.at) > at).length;
   const first = Math.max(0, Math.min(ahead - 3, changes.length - 12));
   const items = changes.slice(first, first + 12).map((change, n) => {
@@ -94,7 +139,11 @@ function changeList(bank, changes, at) {
     return h(
       "li.change",
       { class: later ? "later" : "superseded" },
-      h("div.meta", badge(later ? "Still holds" : "Superseded", later ? "good" : "warn"), `${later ? "until" : "on"} ${day(change.at)}`),
+      h(
+        "div.meta",
+        badge(later ? "Still holds" : "Superseded", later ? "good" : "warn"),
+        `${later ? "until" : "on"} ${day(change.at)}`,
+      ),
       memoryLink(bank, change.old.id, shorten(change.old.text, 200)),
       h("div", icon("arrow"), memoryLink(bank, change.new.id, shorten(change.new.text, 200))),
     );

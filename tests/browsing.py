@@ -1,0 +1,40 @@
+"""Use the console as a person does: by the names of what it shows."""
+
+from playwright.sync_api import expect
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(within, name):
+    within.get_by_role("link", name=name).first.click()
+
+
+def fill(within, **values):
+    for label, value in values.items():
+        within.get_by_role("textbox", name=label, exact=True).fill(value)
+
+
+def card(page, title):
+    return page.get_by_role("region", name=title, exact=True)
+
+
+def dialog(page):
+    return page.get_by_role("dialog").last
+
+
+def confirm(page, verb):
+    """Submit the dialog on top, and wait until it has done its work."""
+    title = dialog(page).get_attribute("aria-label")
+    press(dialog(page), verb)
+    expect(page.get_by_role("dialog", name=title, exact=True)).to_have_count(0)
+
+
+def listed(within):
+    return within.locator(".memory > .memory-link")
+
+
+def settled(page):
+    expect(page.locator("h1")).to_be_visible()
+    expect(page.locator("[aria-busy], .skeleton")).to_have_count(0)
