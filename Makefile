@@ -40,6 +40,7 @@ lint-console: .venv/.installed-dev
 ifneq ($(shell command -v npm)$(filter true,$(CI)),)
 	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel error
 	$(BIN)/python tests/console/declarations.py build/api.d.ts
+	node_modules/.bin/prettier --log-level warn --check 'api/lorebank_api/console/**/*.js'
 	node_modules/.bin/tsc --noEmit
 else
 	@echo "The console's types were not checked: that needs Node and npm."
