@@ -1,0 +1,65 @@
+"""Hold a database to the record of what its server acknowledged."""
+
+from collections import Counter
+
+import psycopg
+
+from lorebank.text.terms import terms
+
+EXPECTED = {200, 503, None}  # None: the connection broke
+
+
+def audit(connection: psycopg.Connection, record):
+    """What is wrong, as a list for each kind of fault that was found."""
+
+    def rows(statement):
+        return connection.execute(statement).fetchall()
+
+    passages = Counter(rows("SELECT bank_id, text FROM memories WHERE origin = 'verbatim'"))
+    facts = Counter(rows("SELECT bank_id, text FROM memories WHERE origin = 'extracted'"))
+    known = record.kept | record.unsure | record.deleted
+    found = {
+        "lost": [item for item in record.kept if not passages[item]],
+        "doubled": [item for item, count in passages.items() if count > 1],
+        "never sent": list(passages.keys() - known),
+        "facts missing": list(passages.keys() - facts.keys()),
+        "facts doubled or stray": [item for item in facts if facts[item] > passages[item]],
+        "not deleted": [item for item in record.deleted if passages[item] or facts[item]],
+        "no vector": rows(
+            "SELECT text FROM memories m WHERE NOT EXISTS "
+            "(SELECT FROM vectors v WHERE (v.bank_id, v.memory_id) = (m.bank_id, m.id))"
+        ),
+        "BM25 counts": _miscounts(rows),
+        "stuck": rows("SELECT bank_id, id, status FROM operations WHERE status <> 'completed'")
+        + rows("SELECT bank_id, step FROM backlog WHERE step IN ('index', 'extract', 'reconcile')"),
+        "bad replies": [reply for reply in record.replies if not _is_expected(*reply)],
+    }
+    return {kind: faults for kind, faults in found.items() if faults}
+
+
+def _is_expected(kind, status):
+    return status in EXPECTED or (kind, status) == ("delete", 404)
+
+
+def _miscounts(rows):
+    """The rows that differ from a recount of the texts."""
+    texts = rows("SELECT bank_id, id, text FROM memories")
+    posted = {
+        (bank, key, term, count)
+        for bank, key, text in texts
+        for term, count in Counter(terms(text)).items()
+    }
+    vocabulary = Counter((bank, term) for bank, _, term, _ in posted)
+    totals = {
+        (bank, size, sum(row[3] for row in posted if row[0] == bank))
+        for bank, size in Counter(bank for bank, *_ in texts).items()
+    }
+    recounts = {
+        "SELECT bank_id, memory_id, term, frequency FROM postings": posted,
+        "SELECT bank_id, term, memory_count FROM vocabulary": {
+            (*key, count) for key, count in vocabulary.items()
+        },
+        "SELECT bank_id, memory_count, term_count FROM banks "
+        "WHERE memory_count <> 0 OR term_count <> 0": totals,
+    }
+    return [row for query, recount in recounts.items() for row in recount ^ set(rows(query))]

@@ -1,0 +1,200 @@
+"""The chaos run: kill the API, the worker and Postgres under load, then audit. See `make chaos`.
+
+The seed fixes the kills, the requests and the run of LLM faults, but not how they interleave.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psycopg
+
+from defaults import a_fact_a_sentence, script_defaults
+from faults.audit import audit
+from faults.load import Client, Record
+from faults.processes import Program, kill_postgres, scripted_models
+from lorebank import Settings
+from lorebank.store.embedded import EmbeddedPostgres, address
+from scripted import Raw, ScriptedLLM, Status
+from serving import MEMORY_API, bank_url, client_for
+from support import eventually
+
+VICTIMS = ("api", "worker", "postgres")
+LLM_TIMEOUT = 2
+LLM_FAULT_RATE = 0.15
+RUBBISH = ("Certainly! Here are the facts.", '{"facts": [{"text": "cra', {"facts": 7}, Raw("<p>"))
+
+
+def rounds(kills, chance):
+    """Who is killed together. Each victim comes as often as the others."""
+    while kills > 0:
+        victims = chance.sample(VICTIMS, len(VICTIMS))[:kills]
+        cut = chance.choice((1, 2, 3, 3, 3))
+        yield from filter(None, (victims[:cut], victims[cut:]))
+        kills -= len(victims)
+
+
+class Chaos:
+    def __init__(self, folder, llm, url, seed):
+        self.record, self.kills, self.llm_faults = Record(), Counter(), Counter()
+        self.url, self.retried, self.calm = url, 0, False
+        self._folder, self._seed = folder, seed
+        self._chance, self._llm_chance = random.Random(seed), random.Random(f"{seed}-llm")
+        script_defaults(llm)
+        llm.on("Extraction", self._unreliable(a_fact_a_sentence))
+        llm.on("Verdicts", self._unreliable(lambda request: {"verdicts": []}))
+        settings = {"data_dir": folder, "llm_timeout": LLM_TIMEOUT, **scripted_models(llm)}
+        serve, work = [MEMORY_API, "--port", "0", "--no-worker"], [MEMORY_API, "worker"]
+        self.programs = {
+            "api": Program(serve, r"serving on (\S+)\n", folder / "api.log", **settings),
+            "worker": Program(work, "worker is running", folder / "worker.log", **settings),
+        }
+
+    def run(self, kills):
+        self._start(self.programs)
+        clients = [Client(name, self._seed, self._address, self.record) for name in "abcd"]
+        for client in clients:
+            client.start()
+        try:
+            for victims in rounds(kills, self._chance):
+                self._let_work(clients)
+                self._kill(victims)
+            self._let_work(clients)
+        finally:
+            for client in clients:
+                client.stopping.set()
+        self.calm = True
+        for client in clients:
+            client.join()
+            assert not client.error, repr(client.error)
+        self._settle()
+
+    def faults(self):
+        with psycopg.connect(self.url) as connection:
+            return audit(connection, self.record)
+
+    def summary(self):
+        record = self.record
+        return {
+            "kills": dict(self.kills),
+            "LLM faults": dict(self.llm_faults),
+            "requests acknowledged": dict(record.acknowledged()),
+            "replies (None: connection broken)": dict(record.statuses()),
+            "items kept": len(record.kept),
+            "items deleted": len(record.deleted),
+            "items never acknowledged": len(record.unsure),
+            "leases that lapsed": self._logged('"event": "operation.lapsed"'),
+            "failed operations retried": self.retried,
+        }
+
+    def _logged(self, words):
+        return sum(program.log.read_text().count(words) for program in self.programs.values())
+
+    def _address(self):
+        greeted = self.programs["api"].greeted
+        return greeted and greeted[1]
+
+    def _let_work(self, clients):
+        """Kills prove little unless requests get through between them."""
+        goal = self.record.statuses()[200] + 8
+        eventually(lambda: self.record.statuses()[200] >= goal or _broken(clients), seconds=120)
+        time.sleep(self._chance.uniform(0, 1))
+
+    def _kill(self, victims):
+        for victim in victims:
+            if victim == "postgres":
+                kill_postgres(self._folder, backends=self._chance.random() < 0.5)
+            else:
+                assert self.programs[victim].process.poll() is None, f"the {victim} died by itself"
+                self.programs[victim].kill()
+            self.kills[victim] += 1
+            time.sleep(self._chance.uniform(0, 0.4))
+        self._start([victim for victim in victims if victim in self.programs])
+        eventually(lambda: address.answers(self.url), seconds=120)  # the programs bring it back
+
+    def _start(self, names):
+        for name in names:
+            self.programs[name].start()
+        for name in names:
+            self.programs[name].wait_until_up()
+
+    def _settle(self):
+        """Wait out the longest pause between attempts. What is open after that is stuck."""
+        deadline = time.monotonic() + 240
+        unfinished = "SELECT bank_id, id, status FROM operations WHERE status <> 'completed'"
+        with psycopg.connect(self.url, autocommit=True) as db, client_for(self._address()) as http:
+            while (left := db.execute(unfinished).fetchall()) and time.monotonic() < deadline:
+                for bank, key, status in left:
+                    if status == "failed":
+                        http.post(bank_url(bank, f"/operations/{key}/retry")).raise_for_status()
+                        self.retried += 1
+                time.sleep(0.2)
+        for program in self.programs.values():
+            program.process.terminate()  # so that no chore starts work during the audit
+        assert [program.process.wait(60) for program in self.programs.values()] == [0, 0]
+
+    def _unreliable(self, answer):
+        def reply(request):
+            if self.calm or self._llm_chance.random() > LLM_FAULT_RATE:
+                time.sleep(0.1)  # long enough for kills to land in a call
+                return answer(request)
+            fault = self._llm_chance.choice(("stall", "429", "rubbish"))
+            self.llm_faults[fault] += 1
+            if fault == "stall":
+                time.sleep(LLM_TIMEOUT + 1)
+                return answer(request)
+            if fault == "429":
+                return Status(429, {"Retry-After": self._llm_chance.choice((1, 6))})
+            return self._llm_chance.choice(RUBBISH)
+
+        return reply
+
+
+def _broken(clients):
+    assert not any(client.error for client in clients), [client.error for client in clients]
+
+
+@contextmanager
+def chaos(folder, kills, seed):
+    """A finished run, whose database is still up."""
+    with ExitStack() as closing:
+        postgres = EmbeddedPostgres(Settings(data_dir=folder))
+        closing.callback(postgres.stop)
+        run = Chaos(folder, closing.enter_context(ScriptedLLM()), postgres.start(), seed)
+        for program in run.programs.values():
+            closing.callback(program.kill)
+        run.run(kills)
+        yield run
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments, started = parser.parse_args(), time.monotonic()
+    for name in list(os.environ):  # above all, LOREBANK_DATABASE_URL must not reach the programs
+        if name.startswith("LOREBANK_") and name[9:] not in ("CACHE_DIR", "POSTGRES_BIN"):
+            del os.environ[name]
+    folder = Path(tempfile.mkdtemp(prefix="lorebank-chaos-"))
+    print(f"The data and the logs are in {folder}, and stay there if the run fails.", flush=True)
+    with chaos(folder, arguments.kills, arguments.seed) as run:
+        faults = run.faults()
+        for name, value in {**run.summary(), "seconds": round(time.monotonic() - started)}.items():
+            print(f"{name}: {value}")
+    for kind, found in faults.items():
+        print(f"FAULT, {kind}: {len(found)}, such as {found[:3]}")
+    if faults:
+        sys.exit(1)
+    print("No faults.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+import gzip
+import os
+import stat
+import subprocess
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from lorebank import ConflictError, InvalidInputError, Lorebank, LorebankError, Settings
+from lorebank.admin.backup import backup
+from lorebank.admin.restore import restore
+from lorebank.store import migrate
+from lorebank.store.database import Database
+from lorebank.store.tables import metadata
+from serving import MEMORY_API, environment
+from support import sql
+
+TEXTS = ["the mill is shut.", "the mill opens at six.", "a tab\t, \\N and\n\\.\n钥匙 at the mill"]
+INDEXES = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' ORDER BY 1"
+
+
+def command(*arguments, **settings):
+    return subprocess.run(
+        [MEMORY_API, *arguments], env=environment(**settings), capture_output=True, text=True
+    )
+
+
+def ranking(engine):
+    found = engine.recall("b", "when does the mill open?", query_timestamp="2030-01-01")
+    return [(hit.id, hit.text, hit.score) for hit in found.results]
+
+
+def bank_ids(url):
+    with psycopg.connect(url) as connection:
+        return [bank for (bank,) in connection.execute("SELECT bank_id FROM banks ORDER BY 1")]
+
+
+@pytest.fixture(scope="module")
+def source(new_database, models):
+    """It stays open while it is backed up. One of its operations waits, and one is under way."""
+    settings = {"database_url": new_database(), "reranker_timeout": 60, **models}
+    with Lorebank(worker=False, **settings) as engine:
+        engine.retain("b", TEXTS)
+        for name in ("waiting", "running"):
+            engine.retain("queue", f"the tram is {name}.", run_async=True, operation_id=name)
+        engine._runner.claim("queue", "running")
+        yield engine
+
+
+@pytest.fixture(scope="module")
+def file(source, tmp_path_factory):
+    backup(source.settings, path := tmp_path_factory.mktemp("backup") / "memory.sql.gz")
+    return path
+
+
+@pytest.fixture(scope="module")
+def occupied(new_database, file):
+    """A database whose one bank is called `mine`."""
+    restore(Settings(database_url=(url := new_database())), file)
+    with psycopg.connect(url) as connection:
+        connection.execute("DELETE FROM banks; INSERT INTO banks (bank_id) VALUES ('mine')")
+    return url
+
+
+def test_recall_is_the_same_afterwards_and_queued_work_resumes(source, file, models, tmp_path):
+    """From an external database to an embedded one, and from that, while it serves, to a file."""
+    data, again = tmp_path / "data", tmp_path / "again.gz"
+    restored = command("restore", file, data_dir=data)
+    assert "in 2 banks" in restored.stdout, restored.stderr
+    with Lorebank(data_dir=data, reranker_timeout=60, **models) as copy:
+        assert ranking(copy) == ranking(source) != []
+        for name in ("waiting", "running"):
+            assert copy.operations.wait("queue", name).status == "completed"
+        facts = {each.text for each in copy.memories.list("queue", origin="extracted").items}
+        assert facts == {"the tram is running.", "the tram is waiting."}
+        assert command("backup", again, data_dir=data).returncode == 0
+    assert stat.S_IMODE(again.stat().st_mode) == 0o600
+    assert gzip.decompress(again.read_bytes()).count(b"\textracted\tworld\tthe tram is") == 2
+
+
+def test_a_database_in_use_is_replaced_only_on_request_and_once_stopped(
+    source, file, new_database, models
+):
+    url = new_database()
+    with Lorebank(database_url=url, worker=False, **{**models, "embedding_model": "other"}) as old:
+        old.retain("mine", "the pond is full.")
+        with pytest.raises(ConflictError, match="--replace"):
+            restore(old.settings, file)
+        with pytest.raises(ConflictError, match="stop it first"):
+            restore(old.settings, file, replace=True)
+    sql(old, "CREATE TABLE unrelated AS SELECT 7 AS n")
+    assert restore(old.settings, file, replace=True).banks == 2
+    assert sql(old, INDEXES) == sql(source, INDEXES)
+    assert sql(old, "TABLE unrelated") == [(7,)]
+    for name in metadata.tables.keys() - {"operations"}:
+        rows = f"SELECT each::text FROM {name} AS each ORDER BY 1"
+        assert sql(old, rows) == sql(source, rows), name
+    with Lorebank(database_url=url, worker=False, **{**models, "embedding_model": "third"}) as new:
+        assert new._services.space.id == 2
+
+
+def rezipped(change):
+    return lambda whole: gzip.compress(change(gzip.decompress(whole)))
+
+
+DAMAGE = {
+    "empty": (lambda whole: b"", "not a backup"),
+    "foreign": (lambda whole: b"PGDMP\x01\x10", "not a backup"),
+    "other SQL": (lambda whole: gzip.compress(b"DROP TABLE banks;\n"), "not a backup"),
+    "cut off": (lambda whole: whole[:-40], "damaged"),
+    "wrong checksum": (lambda whole: whole[:-8] + bytes(4) + whole[-4:], "damaged"),
+    "cut, then zipped": (rezipped(lambda text: text[: text.rindex(b"COPY ")]), "ends early"),
+    "bad row": (rezipped(lambda text: text.replace(b"\tverbatim\t", b"\t")), "do not fit"),
+    "newer": (rezipped(lambda text: text.replace(b"schema 0", b"schema 9", 1)), "upgrade Lorebank"),
+}
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_a_bad_file_is_named_and_changes_nothing(file, occupied, tmp_path, kind):
+    spoil, words = DAMAGE[kind]
+    (bad := tmp_path / "bad").write_bytes(spoil(file.read_bytes()))
+    with pytest.raises(InvalidInputError, match=words):
+        restore(Settings(database_url=occupied), bad, replace=True)
+    assert bank_ids(occupied) == ["mine"]
+
+
+def test_an_older_schema_is_backed_up_as_it_is_and_migrated_on_restore(new_database, tmp_path):
+    old, new = Settings(database_url=new_database()), new_database()
+    database = Database(old)
+    with database.write() as connection:
+        migrate.upgrade(connection, "0002")
+        connection.exec_driver_sql("INSERT INTO banks (bank_id) VALUES ('early')")
+    database.close()
+    backup(old, file := tmp_path / "old.gz")
+    assert gzip.decompress(file.read_bytes()).startswith(b"-- Lorebank backup, schema 0002\n")
+    restore(Settings(database_url=new), file)
+    assert bank_ids(new) == ["early"]
+    with psycopg.connect(new) as connection:
+        assert connection.execute("TABLE lorebank_version").fetchone()[0] == migrate.revisions()[-1]
+
+
+def pg_dump_that_fails(folder, monkeypatch, version):
+    """Puts one on the PATH that repeats its arguments and its password."""
+    program = folder / "pg_dump"
+    program.write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] && echo "pg_dump (PostgreSQL) {version}" && exit\n'
+        'echo some rows; echo "$@" > "$0.arguments"; echo "$PGPASSWORD" > "$0.password"; exit 1\n'
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+def test_a_failed_backup_keeps_the_last_one_and_shows_no_password(occupied, tmp_path, monkeypatch):
+    pg_dump_that_fails(tmp_path, monkeypatch, "99.0")
+    (file := tmp_path / "kept").write_text("the last backup")
+    with pytest.raises(LorebankError, match="no backup was written"):
+        backup(
+            Settings(database_url=make_conninfo(occupied, password="MARMOT"), postgres_bin=None),
+            file,
+        )
+    assert file.read_text() == "the last backup"
+    assert not list(tmp_path.glob(".backup-*"))
+    assert "MARMOT" not in (tmp_path / "pg_dump.arguments").read_text()
+    assert (tmp_path / "pg_dump.password").read_text() == "MARMOT\n"
+
+
+def test_a_pg_dump_that_is_too_old_is_passed_over(occupied, tmp_path, monkeypatch):
+    pg_dump_that_fails(tmp_path, monkeypatch, "12.4")
+    backup(Settings(database_url=occupied), file := tmp_path / "new")
+    assert b"\nmine\t" in gzip.decompress(file.read_bytes())

@@ -1,0 +1,53 @@
+"""A short chaos run, and proof that its audit would notice each kind of fault."""
+
+import copy
+
+import psycopg
+import pytest
+
+from faults.audit import audit
+from faults.chaos import chaos
+
+PASSAGE = "(SELECT id FROM memories WHERE origin = 'verbatim' AND text = %(text)s)"
+FACT = "(SELECT id FROM memories WHERE origin = 'extracted' AND text = %(text)s)"
+COPY = """INSERT INTO memories (bank_id, id, origin, type, text, text_hash, said_at)
+    SELECT bank_id, gen_random_uuid(), origin, type, text, 0, now() FROM memories WHERE id = """
+SABOTAGE = [
+    ("lost", f"DELETE FROM memories WHERE id = {PASSAGE}"),
+    ("doubled", COPY + PASSAGE),
+    ("never sent", f"UPDATE memories SET text = 'other' WHERE id = {PASSAGE}"),
+    ("facts missing", f"DELETE FROM memories WHERE id = {FACT}"),
+    ("facts doubled or stray", COPY + FACT),
+    ("no vector", f"DELETE FROM vectors WHERE memory_id = {FACT}"),
+    ("BM25 counts", f"UPDATE postings SET frequency = 2 WHERE memory_id = {FACT}"),
+    ("BM25 counts", "UPDATE vocabulary SET memory_count = memory_count + 1 WHERE term = 'crate'"),
+    ("BM25 counts", "UPDATE banks SET term_count = term_count + 1"),
+    ("stuck", "UPDATE operations SET status = 'processing'"),
+]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    with chaos(tmp_path_factory.mktemp("chaos"), kills=6, seed=1) as finished:
+        yield finished
+
+
+def test_all_that_was_acknowledged_survives_the_kills(run):
+    assert run.faults() == {}, run.summary()
+    assert run.kills == {"api": 2, "worker": 2, "postgres": 2}
+    assert len(run.record.kept) > 10
+
+
+@pytest.mark.parametrize(("fault", "statement"), SABOTAGE)
+def test_the_audit_notices_damage(run, fault, statement):
+    with psycopg.connect(run.url) as connection, connection.transaction(force_rollback=True):
+        connection.execute(statement, {"text": min(run.record.kept)[1]})
+        assert fault in audit(connection, run.record)
+
+
+def test_the_audit_notices_a_500_and_a_delete_that_did_nothing(run):
+    record = copy.deepcopy(run.record)
+    record.replies.append(("recall", 500))
+    record.deleted.add(record.kept.pop())
+    with psycopg.connect(run.url) as connection:
+        assert audit(connection, record).keys() == {"bad replies", "not deleted"}
