@@ -39,7 +39,7 @@ def message_of(value: Any, place: str, conversation: str) -> Message | None:
 
 
 def turn_entries(messages: Sequence[Message], order: DateOrder | None) -> list[Entry]:
-    """A turn with no time has that of the turn before it."""
+    """A turn with no time has that of the turn before it. The first conversation has no name."""
     moments = read_column([Cell(each.place, each.time) for each in messages], order, named=True)
     entries, latest = [], {}
     for message, moment in zip(messages, moments, strict=True):
@@ -51,7 +51,8 @@ def turn_entries(messages: Sequence[Message], order: DateOrder | None) -> list[E
                 "write it as 2024-01-31T09:30:00+01:00"
             )
         text = f"{message.speaker}: {message.text}" if message.text else ""
-        entries.append(Entry(text, latest.get(message.conversation), message.conversation))
+        later = message.conversation if message.conversation != messages[0].conversation else ""
+        entries.append(Entry(text, latest.get(message.conversation), later))
     return entries
 
 
@@ -94,4 +95,4 @@ def _said(content: Any) -> Iterator[str]:
     elif isinstance(content, dict):
         yield from _said(_first(_folded(content), (*_TEXTS, "refusal")))
     elif content is not None:
-        yield str(content).replace("\r\n", "\n")
+        yield str(content).replace("\r\n", "\n").replace("\xa0", " ")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from lorebank.ingest.decoding import decode
+from lorebank.ingest.decoding import decode, unfenced
 from lorebank.ingest.entries import Entry, UnreadableError, column_name, require_few, squeeze
 from lorebank.ingest.moments import is_date
 from lorebank.ingest.records import Record, record_entries
@@ -16,6 +16,7 @@ from lorebank.types.files import IngestOptions
 
 _HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _AMOUNT = re.compile(r"(?!(19|20)\d\d$)[-+$€£]?\d[\d.,]*%?")  # a year may head a column
+_UNIT = re.compile(r"\D{1,8}")
 _END = "\uffff"
 
 
@@ -29,7 +30,7 @@ class _Row(NamedTuple):
 
 
 def read_csv(data: bytes, options: IngestOptions) -> list[Entry]:
-    text = decode(data, options.encoding)
+    text = unfenced(decode(data, options.encoding))
     if hint := _HINT.match(text):
         text = "\n" + text[hint.end() :]
     rows = list(_rows(text, hint[1] if hint else _delimiter(text)))
@@ -38,6 +39,9 @@ def read_csv(data: bytes, options: IngestOptions) -> list[Entry]:
     start = _start(rows)
     header = rows[start].cells if _is_header(rows[start]) else []
     body = [row for row in rows[start:] if row.cells != header]
+    if header and len(body) > 1 and _holds_units(body[0], body[1]):
+        units = dict(enumerate(body.pop(0).cells))
+        header = [f"{name} ({units[n]})" if units.get(n) else name for n, name in enumerate(header)]
     names = _names(header or [""] * max(len(row.cells) for row in body))
     return record_entries([_record(row, names) for row in body], options.date_order)
 
@@ -97,6 +101,13 @@ def _is_header(row: _Row) -> bool:
     """Columns may be headed by numbers or dates, but then the first has a name and most do."""
     values = [bool(_AMOUNT.fullmatch(cell)) or is_date(cell) for cell in row.cells]
     return not any(values) or (len(values) > 3 and not values[0] and all(values[1:]))
+
+
+def _holds_units(row: _Row, following: _Row) -> bool:
+    """Whether it has nothing but short words or signs, each above a number."""
+    above = [pair for pair in zip(row.cells, following.cells, strict=False) if pair[0]]
+    fit = all(_UNIT.fullmatch(unit) and _AMOUNT.fullmatch(below) for unit, below in above)
+    return fit and len(above) == row.filled < following.filled
 
 
 def _names(header: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ _FOREIGN_WORD = re.compile(r"[a-z]{0,20}[^\x00-\x7f](?:[a-z]|[^\x00-\x7f]){0,40}
 _ALPHABETS = ("àâæçéèêëîïôœùûüÿ", "äöüßé", "áéíñóúü", "áâãàçéêíóôõú", "åæøé", "åäöé", "áðéíóúþæö")
 _ITALIAN = re.compile(r"[a-z]*[ìò]")
 _PUNCTUATION = re.compile("[\xa0\xad‘’‚“”„–—…•·«»€£¥¢§°±×©®™¿¡½¼¾µªº´]|(?<=m)[²³]$")
+_FENCE = re.compile(r"```\w*(?=\n)")
 _SAMPLE = 2**20
 
 
@@ -29,6 +30,12 @@ def decode(data: bytes, encoding: str | None) -> str:
         raise UnreadableError("it holds binary data, not text")
     text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return unicodedata.normalize("NFC", text.replace("\r", "\n"))
+
+
+def unfenced(text: str) -> str:
+    """Data that was copied from a chat often keeps its code fence. Lines keep their numbers."""
+    opening, bare = _FENCE.match(text), text.rstrip()
+    return bare[opening.end() : -3] if opening and bare.endswith("\n```") else text
 
 
 def _decoded(data: bytes, encoding: str | None) -> str:
@@ -81,7 +88,8 @@ def _guessed(data: bytes, fault: int) -> str:
     line, best = data.count(b"\n", 0, fault) + 1, matches.best()
     raise UnreadableError(
         f"line {line}: the byte 0x{data[fault]:02X} is not UTF-8, and the encoding cannot be told; "
-        f"name it with --encoding (`encoding` in the API), perhaps {best.encoding if best else 'cp1252'}"
+        f"name it with --encoding (`encoding` in the API), "
+        f"perhaps {best.encoding if best else 'cp1252'}"
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lorebank.ingest.chat import Message, message_of, turn_entries
-from lorebank.ingest.decoding import decode
+from lorebank.ingest.decoding import decode, unfenced
 from lorebank.ingest.entries import Entry, UnreadableError, column_name, require_few, squeeze
 from lorebank.ingest.records import Record, record_entries
 from lorebank.types.files import IngestOptions
@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, 
 
 
 def read_json(data: bytes, options: IngestOptions) -> list[Entry]:
-    values = list(_values(decode(data, options.encoding)))
+    values = list(_values(unfenced(decode(data, options.encoding))))
     parts: list[Message | Record] = []
     for place, value in values:
         for part in _parts(value, place if len(values) > 1 else "", ""):

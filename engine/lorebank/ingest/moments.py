@@ -11,7 +11,8 @@ from lorebank.ingest.entries import UnreadableError
 from lorebank.types.files import DateOrder
 
 _DATE_NAME = re.compile(
-    r"date(?<!update)(?<!candidate)|time|\b(when|day|ts|datum|fecha|data|created|sent|日期)\b| (at|on)$"
+    r"date(?<!update)(?<!candidate)|time| (at|on)$"
+    r"|\b(when|day|ts|datum|fecha|data|created|sent|日期)\b"
 )
 _NOT_SAID = re.compile(r"birth|born|\bdob\b|\bdue\b|expir|deadline|until|renew")
 _YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./-])")
