@@ -145,6 +145,11 @@ def _json_of(body: Schema) -> Schema:
     return schema
 
 
+def _form_of(body: Schema) -> Schema:
+    schema: Schema = body.get("content", {}).get("multipart/form-data", {}).get("schema", {})
+    return schema
+
+
 def _routes(spec: Schema) -> Iterator[Schema]:
     return (route for methods in spec["paths"].values() for route in methods.values())
 
@@ -154,7 +159,8 @@ def _options(spec: Schema) -> str:
     module.add("Item", module.schemas["Item"])
     for route in _routes(spec):
         query = {p["name"]: p["schema"] for p in route.get("parameters", ()) if p["in"] == "query"}
-        body = module.resolve(_json_of(route.get("requestBody", {})))
+        sent = route.get("requestBody", {})
+        body = module.resolve(_json_of(sent) or _form_of(sent))
         module.add(route["operationId"].title().replace("_", ""), body or {"properties": query})
     module.named(module.schemas["Item"])
     return f"{OPTIONS}\n\n{module.source()}\n"

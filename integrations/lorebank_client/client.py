@@ -57,6 +57,19 @@ class Api(Namespace[R]):
         return self._ask(r.RetainResult, "POST", where, body=body, repeatable=True)
 
     @call
+    def ingest(
+        self,
+        bank_id: str,
+        files: str | Path | Sequence[str | Path | tuple[str, bytes]],
+        **options: Unpack[o.IngestOptions],
+    ) -> Steps[r.IngestResult]:
+        """Upload a file, or a list of files and `(name, content)` pairs. Each is one document."""
+        named = [_named(file) for file in ([files] if isinstance(files, str | Path) else files)]
+        form = {"async" if name == "run_async" else name: each for name, each in options.items()}
+        where = path(bank_id, "files")
+        return self._ask(r.IngestResult, "POST", where, body=form, files=named, repeatable=True)
+
+    @call
     def recall(
         self, bank_id: str, query: str, **options: Unpack[o.RecallOptions]
     ) -> Steps[r.RecallResult]:
@@ -185,6 +198,14 @@ class AsyncClient(Api[Awaiting]):
 
     async def __aexit__(self, *_: object) -> None:
         await self._runner.close()
+
+
+def _named(file: str | Path | tuple[str, bytes]) -> tuple[str, bytes]:
+    """A file goes by its real path, so that namesakes in other folders stay apart."""
+    if isinstance(file, tuple):
+        return file
+    real = Path(file).expanduser().resolve()
+    return real.as_posix(), real.read_bytes()
 
 
 def _retain_body(content: Any, options: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,8 @@ class Call:
     """Whether carrying it out twice is harmless. A GET or a PUT always is."""
     upload: IO[bytes] | None = None
     download: IO[bytes] | None = None
+    files: Sequence[tuple[str, bytes]] = ()
+    """Names and contents. With these, the body is sent as a form."""
 
 
 def path(bank_id: str, *parts: str) -> str:
@@ -71,6 +73,8 @@ def _request(server: Server, call: Call) -> httpx.Request:
     content: Any = None
     if call.upload is not None:
         headers["Content-Type"], content = "application/x-ndjson", iter(())
+    elif call.files:
+        headers["Content-Type"], content = _form(call)
     elif call.body is not None:
         headers["Content-Type"], content = "application/json", _json(call.body).encode()
     timeout = httpx.Timeout(server.timeout, connect=min(server.timeout, _CONNECT_SECONDS))
@@ -83,6 +87,16 @@ def _request(server: Server, call: Call) -> httpx.Request:
     if call.upload is not None:
         request.stream = Upload(call.upload)
     return request
+
+
+def _form(call: Call) -> tuple[str, bytes]:
+    """A multipart body's content type, and the body."""
+    fields = {
+        name: value for name, value in json.loads(_json(call.body)).items() if value is not None
+    }
+    files = [("files", (name.encode(errors="replace").decode(), data)) for name, data in call.files]
+    encoded = httpx.Request("POST", "/", data=fields, files=files)
+    return encoded.headers["Content-Type"], encoded.read()
 
 
 def _query(options: Mapping[str, Any]) -> str:

@@ -115,6 +115,14 @@ class Include(TypedDict, total=False):
     source_facts: "Allowance | None"
 
 
+class IngestOptions(TypedDict, total=False):
+    tags: Sequence[str] | None
+    encoding: str | None
+    date_order: Literal["dmy", "mdy"] | None
+    extract: bool | None
+    run_async: bool | None
+
+
 class Item(TypedDict, total=False):
     content: Required[str]
     timestamp: datetime | str | None

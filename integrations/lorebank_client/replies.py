@@ -252,7 +252,7 @@ class Explanation(Reply):
 class Features(Reply):
     observations: bool
     worker: bool
-    mcp: bool = False
+    mcp: bool = True
     bank_config_api: bool = True
     store_document_text: bool = True
     bank_llm_health: bool = False
@@ -348,6 +348,18 @@ class Hop(Reply):
     text: str | None = None
     via: str
     entity: str | None = None
+
+
+class IngestResult(Reply):
+    files: list[IngestedFile]
+
+
+class IngestedFile(Reply):
+    name: str
+    status: str
+    document_id: str | None = None
+    operation_id: str | None = None
+    detail: str | None = None
 
 
 class Key(Reply):

@@ -170,6 +170,10 @@ def tour_moving(client, bank, _, folder):
     with pytest.raises(ConflictError):
         client.import_bank(bank, folder / "bank.jsonl")
     assert client.reembed(bank).total == 1
+    (folder / "gulls.md").write_text("Gulls nest on the pier.")
+    sent = client.ingest(bank, [folder / "gulls.md", ("a.txt", b"")], tags=["a"], extract=False)
+    assert [file.status for file in sent.files] == ["stored", "failed"]
+    assert client.documents.get(bank, sent.files[0].document_id).tags == ["a"]
 
 
 def test_the_async_client_works_in_one_loop_after_another(client, bank):
