@@ -49,13 +49,16 @@ def test_files_are_picked_or_dropped(page, visit, memory, bank):
     memory.banks.put(bank)
     visit(bank, "documents")
     picked = {"name": "hive.md", "mimeType": "text/markdown", "buffer": b"Ida keeps bees."}
-    page.get_by_label("Files").set_input_files(picked)
+    broken = {"name": "torn.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7 \x00\xff"}
+    page.get_by_label("Files", exact=True).set_input_files([picked, broken])
+    expect(dialog(page)).to_contain_text(re.compile("hive.mdStored.*torn.pdfFailed"))
+    press(dialog(page), "Close")
     expect(page.get_by_role("link", name="hive.md")).to_be_visible()
     dropped = page.evaluate_handle("new DataTransfer()")
     dropped.evaluate("d => d.items.add(new File(['Oskar rows.'], 'boat.txt'))")
     page.dispatch_event("main", "drop", {"dataTransfer": dropped})
     expect(page.get_by_role("link", name="boat.txt")).to_be_visible()
-    eventually(lambda: texts(memory, bank) == ["Ida keeps bees.", "Oskar rows."])
+    assert texts(memory, bank) == ["Ida keeps bees.", "Oskar rows."]
 
 
 def test_a_document_is_read_retagged_and_forgotten(page, visit, memory, bank):

@@ -1,10 +1,11 @@
 // Add text or files to a bank.
 
 import { h } from "../lib/dom.js";
-import { count, listOf } from "../lib/format.js";
+import { capital, count, listOf } from "../lib/format.js";
 import { refresh } from "../lib/route.js";
+import { badge } from "./blocks.js";
 import { button, field, input, textarea } from "./controls.js";
-import { ask } from "./dialog.js";
+import { ask, dialog } from "./dialog.js";
 import { messageOf, toast } from "./states.js";
 
 /** @import { View } from "../lib/route.js" */
@@ -73,17 +74,43 @@ function addText(view) {
   );
 }
 
-/** @param {View} view @param {File[]} files */
+/** One file's failure stops no other. @param {View} view @param {File[]} files */
 async function upload(view, files) {
   if (!files.length) return;
   const body = new FormData();
   for (const file of files) body.append("files", file);
+  body.append("async", "true");
   toast(`Reading ${count(files.length, "file")}…`);
   try {
-    await view.api("POST B/files", { body });
-    toast(`Added ${count(files.length, "file")}`);
-    if (!view.signal.aborted) refresh();
+    const read = (await view.api("POST B/files", { body })).files;
+    for (const { operation_id } of read) if (operation_id) await indexed(view, operation_id);
+    if (!view.signal.aborted && !document.querySelector("dialog")) refresh();
+    if (read.some(({ status, detail }) => status === "failed" || detail)) report(read);
+    else toast(`Added ${count(read.length, "file")}`);
   } catch (error) {
     toast(messageOf(error), { failed: true });
   }
+}
+
+/** Wait until an operation's text can be listed, but not for an LLM. @param {View} view @param {string} id */
+async function indexed(view, id) {
+  while (!view.signal.aborted) {
+    const { progress, error_message, status } = await view.api("GET B/operations/{operation_id}", {
+      id,
+    });
+    if (progress?.stage !== "index" || error_message || status === "cancelled") return;
+    await new Promise((resume) => setTimeout(resume, 400));
+  }
+}
+
+/** @param {Api.IngestedFile[]} files */
+function report(files) {
+  const items = files.map(({ name, status, detail }) =>
+    h(
+      "li",
+      h("div.spread", h("b", name), badge(capital(status), status === "failed" ? "bad" : "good")),
+      detail && h("p.muted", capital(detail)),
+    ),
+  );
+  dialog("What became of the files", h("ul.rows", items));
 }

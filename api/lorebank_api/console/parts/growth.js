@@ -19,10 +19,9 @@ export function growthCard(view, days) {
   if (days.length > 1)
     return card("Growth", chart(stored(days)), h("small", "By when it was stored"));
   const said = region(view, async (api) => {
-    const { buckets } = await api("GET B/timeline");
-    return (
-      buckets.length > 0 && chart(buckets.map(({ start, said }) => ({ at: start, added: said })))
-    );
+    const { buckets, end } = await api("GET B/timeline");
+    if (!end) return null;
+    return chart(buckets.map(({ said }, n) => ({ at: buckets[n + 1]?.start ?? end, added: said })));
   });
   return card("Growth", said.element, h("small", "By when it was said"));
 }

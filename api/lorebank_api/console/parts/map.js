@@ -13,11 +13,12 @@ export const toneOf = (/** @type {string} */ type) => (TONES.includes(type) ? ty
 /** @param {Api.Graph} graph @param {(id: string) => void} pick @param {AbortSignal} signal */
 export function entityMap(graph, pick, signal) {
   const most = Math.max(1, ...graph.nodes.map((node) => node.mention_count));
+  const strongest = Math.max(4, ...graph.links.map((link) => link.count));
   const marks = new Map(graph.nodes.map((node) => [node.id, mark(node, most, pick)]));
   const edges = graph.links.map((link) => {
     return {
       ...link,
-      line: svg("line.edge", { "stroke-width": Math.min(1 + Math.log(link.count) / 2, 3.5) }),
+      line: svg("line.edge", { "stroke-width": 1 + (2 * (link.count - 1)) / strongest }),
     };
   });
   const hint = "Entities. The arrow keys pan, and plus and minus zoom.";
