@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from pathlib import PurePath
 from pkgutil import resolve_name
+from typing import cast
 
 from lorebank.ingest.entries import MAX_CHARACTERS, MAX_FILE_BYTES, Entry, UnreadableError
 from lorebank.types.files import IngestOptions
+
+Reader = Callable[[bytes, IngestOptions], list[Entry]]
 
 _READERS = {
     **dict.fromkeys((".txt", ".text", ".md", ".markdown", ".mdx", ".rst"), "text"),
@@ -43,11 +46,9 @@ def read(name: str, data: bytes, options: IngestOptions) -> list[Entry]:
     return entries
 
 
-def _reader(name: str, data: bytes) -> Callable[[bytes, IngestOptions], list[Entry]]:
+def _reader(name: str, data: bytes) -> Reader:
     suffix = PurePath(name).suffix.lower()
     if suffix in _EXPORT_AS:
         raise UnreadableError(f"{suffix} files are not read; save it as {_EXPORT_AS[suffix]}")
     kind = "pdf" if data.startswith(b"%PDF-") else _READERS.get(suffix, "text")
-    reader: Callable[[bytes, IngestOptions], list[Entry]]
-    reader = resolve_name(f"lorebank.ingest.{kind}_file:read_{kind}")
-    return reader
+    return cast(Reader, resolve_name(f"lorebank.ingest.{kind}_file:read_{kind}"))

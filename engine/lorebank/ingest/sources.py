@@ -91,8 +91,8 @@ def several(files: File | Iterable[File]) -> Iterable[File]:
     """A tuple of two is a name with its content, unless the second is a path."""
     if isinstance(files, str | os.PathLike):
         return [files]
-    if isinstance(files, tuple) and len(files) == 2 and isinstance(files[0], str):
+    if isinstance(files, tuple) and len(files) == 2:
         name, content = files
-        if not isinstance(content, str | os.PathLike | tuple):
+        if isinstance(name, str) and not isinstance(content, str | os.PathLike | tuple):
             return [(name, content)]
     return cast(Iterable[File], files)
