@@ -13,7 +13,7 @@ from benchmarks.quality import Figures, ask, ensure_loaded, load
 from benchmarks.servers import Server, lorebank, started
 
 _QUICK_QUESTIONS = 40
-_SLOW_QUESTIONS = 8  # the peer takes many seconds over each
+_SLOW_QUESTIONS = 5  # the peer takes many seconds over each
 _WARM_UP = "Is anybody there?"
 
 Start = Callable[[], AbstractContextManager[Server]]
@@ -83,9 +83,14 @@ def _sample(bank: Bank, count: int, offset: int) -> list[Bank]:
     return [bank.model_copy(update={"questions": bank.questions[offset % step :: step][:count]})]
 
 
+def _warm(server: Server, bank: Bank, budget: str = "low") -> None:
+    for item in bank.items[:: len(bank.items) // 20 or 1]:
+        server.recall(bank.name, item.content[:80], budget=budget)
+
+
 def _our_delays(server: Server, bank: Bank) -> Figures:
-    for budget in ("low", "mid"):
-        server.recall(bank.name, _WARM_UP, budget=budget)
+    _warm(server, bank)
+    server.recall(bank.name, _WARM_UP, budget="mid")
     return {
         "low": ask(server, _sample(bank, _QUICK_QUESTIONS, 1), budget="low"),
         "mid": ask(server, _sample(bank, _SLOW_QUESTIONS, 0), budget="mid"),
@@ -96,7 +101,7 @@ def _our_delays(server: Server, bank: Bank) -> Figures:
 
 def _peer_delays(server: Server, bank: Bank) -> Figures:
     server.call("PATCH", bank.name, "/config", {"updates": {"enable_reranking": False}})
-    server.recall(bank.name, _WARM_UP)
+    _warm(server, bank, "mid")
     unranked = ask(server, _sample(bank, _QUICK_QUESTIONS, 1))
     server.call("PATCH", bank.name, "/config", {"updates": {"enable_reranking": True}})
     return {"reranking_off": unranked, "default": ask(server, _sample(bank, _SLOW_QUESTIONS, 0))}

@@ -139,6 +139,12 @@ def test_a_date_in_the_query_boosts_and_does_not_filter(repairs, query, item):
     assert texts(repairs(query, strategies=["temporal"]))[0] == REPAIRS[item]["content"]
 
 
+def test_whatever_happened_then_answers_a_question_about_a_period_alone(repairs):
+    found = repairs("What happened in February?", min_score=0.5)
+    assert texts(found) == ["The boiler broke."]
+    assert not repairs("Which comet was seen in February?", min_score=0.2).results
+
+
 def test_an_explicit_window_filters_by_when_it_happened_or_else_was_said(repairs):
     assert texts(repairs("broke", until="2018-01-01")) == ["The gate broke in 2017."]
     window = {"start": "2022-01-01T00:00Z", "end": "2022-12-31T00:00Z"}

@@ -16,7 +16,7 @@ B = 0.75
 DELTA = 3.0
 MAX_TERMS = 48
 COMMON = 1000  # only a term that more memories have than this may be pruned
-POSTINGS = 4000  # and only once the rarer terms have this many postings between them
+POSTINGS = 3000  # and only once the rarer terms have this many postings between them
 
 
 class Match(NamedTuple):

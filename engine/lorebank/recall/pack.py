@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from lorebank.recall.pool import Candidate
 from lorebank.recall.scoring import sigmoid
@@ -14,7 +14,7 @@ from lorebank.types.recall import RecallRequest, Scores
 
 LINE_TOKENS = 10  # what a result's date and bullet cost in a prompt
 
-_FILLER = re.compile(r"^[-*•]\s+|\s+|[.!。]+$")
+_BULLET = re.compile(r"[-*•] ")
 
 
 def scores_of(candidate: Candidate) -> Scores:
@@ -28,13 +28,13 @@ def scores_of(candidate: Candidate) -> Scores:
 
 def pack(ranked: Sequence[Finalist], request: RecallRequest, limit: int) -> list[Finalist]:
     """Sets each finalist's outcome. One that does not fit is skipped, and a shorter may follow."""
-    chosen = _Chosen(set(terms(request.query)))
+    chosen = _Chosen()
     room = request.max_tokens
     floors = request.min_scores.model_dump(exclude_none=True)
-    for finalist in _facts_first(ranked):
-        candidate, cost = finalist.candidate, estimate_tokens(finalist.text) + LINE_TOKENS
+    for finalist in _spent_passages_last(_facts_first(ranked), chosen, request.query):
         if len(chosen.finalists) == limit:
             break
+        candidate, cost = finalist.candidate, estimate_tokens(finalist.text) + LINE_TOKENS
         if candidate.score < request.min_score or (floors and _misses(candidate, floors)):
             candidate.outcome = "scored below the minimum"
         elif twin := chosen.twin_of(finalist):
@@ -46,6 +46,24 @@ def pack(ranked: Sequence[Finalist], request: RecallRequest, limit: int) -> list
             chosen.add(finalist)
             room -= cost
     return chosen.finalists
+
+
+def _spent_passages_last(
+    ranked: Iterable[Finalist], chosen: "_Chosen", query: str
+) -> Iterator[Finalist]:
+    """Once its facts have said all that it has of the query, a passage waits behind the rest."""
+    spent = []
+    for finalist in ranked:
+        facts = chosen.facts.get(finalist.candidate.id)
+        if facts and _unsaid(finalist, facts).isdisjoint(terms(query)):
+            spent.append(finalist)
+        else:
+            yield finalist
+    for finalist in spent:
+        finalist.candidate.score = min(
+            finalist.candidate.score, chosen.finalists[-1].candidate.score
+        )
+        yield finalist
 
 
 def _misses(candidate: Candidate, floors: dict[str, float]) -> bool:
@@ -79,24 +97,23 @@ def _unsaid(passage: Finalist, facts: Sequence[Finalist]) -> set[str]:
 
 
 class _Chosen:
-    def __init__(self, query_terms: set[str]) -> None:
+    def __init__(self) -> None:
         self.finalists: list[Finalist] = []
-        self._query_terms = query_terms
         self._by_id: dict[str | None, Finalist] = {}
         self._by_wording: dict[object, Finalist] = {}
-        self._facts: dict[str | None, list[Finalist]] = defaultdict(list)
+        self.facts: dict[str | None, list[Finalist]] = defaultdict(list)
 
     def add(self, finalist: Finalist) -> None:
         self.finalists.append(finalist)
         self._by_id[finalist.candidate.id] = self._by_wording[_wording(finalist)] = finalist
-        self._facts[finalist.candidate.source_id].append(finalist)
+        self.facts[finalist.candidate.source_id].append(finalist)
 
     def twin_of(self, finalist: Finalist) -> Finalist | None:
         """The chosen one that leaves this one nothing to add."""
         passage = self._by_id.get(finalist.candidate.source_id)
         if passage and not finalist.loaded.memory.superseded_at:
             return passage
-        facts = self._facts.get(finalist.candidate.id)
+        facts = self.facts.get(finalist.candidate.id)
         if facts and not _unsaid(finalist, facts):
             return facts[0]
         return self._by_wording.get(_wording(finalist))
@@ -105,5 +122,6 @@ class _Chosen:
 def _wording(finalist: Finalist) -> object:
     """Only case, spacing, a bullet and a last full stop may differ between duplicates."""
     memory = finalist.loaded.memory
-    text = _FILLER.sub(" ", finalist.text.casefold()).strip()
+    text = " ".join(finalist.text.casefold().split()).rstrip(".!。")
+    text = text[2:] if _BULLET.match(text) else text
     return text, memory.speaker, memory.occurred_start, memory.superseded_at

@@ -138,7 +138,7 @@ class _Recall:
         with self.watch.stage("fuse"):
             ranked = fuse(gathered, probe.query)
         with self.watch.stage("load"):
-            spare = self.limit // 2 + 5  # for those that packing drops
+            spare = self.limit // 4 + 5  # for those that packing drops
             best = ranked[: max(self.limit + spare, self.effort.reranked)]
             finalists, texts = load_finalists(
                 probe.connection, probe.scope, best, self.effort.reranked
@@ -164,7 +164,7 @@ class _Recall:
             ranked = reranked or ranked
         asked = self.request.half_life_days
         half_lives = {key: asked or bank.config.half_life_days for key, bank in found.banks.items()}
-        return score(ranked, self.now, half_lives)
+        return score(ranked, query, self.now, half_lives)
 
     def _finish(
         self, result: RecallResult, query: Query, found: _Found, chosen: list[Finalist]

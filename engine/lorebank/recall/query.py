@@ -13,6 +13,14 @@ from lorebank.text.tokens import estimate_tokens, shorten
 
 LONG_QUERY_TOKENS = 128
 _PIECE_WORDS = 16
+_OF_TIME = frozenset(
+    terms("""
+        happen occur go anything news event summarise summarize tell last next past ago early late
+        yesterday today day night week weekend month quarter year spring summer autumn winter two
+        three monday tuesday wednesday thursday friday saturday sunday january february march april
+        May june july august september october november december
+    """)
+)
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -24,6 +32,8 @@ class Query:
     window: Period | None
     """The dates that it seems to ask about. A guess, so it boosts and never filters."""
     asks_when: bool
+    only_period: bool
+    """It asks what happened in the window, and about nothing else."""
     understood: bool
     """False if the embedder knows only English, and the query is mostly in another script."""
 
@@ -31,7 +41,9 @@ class Query:
 def read_query(text: str, now: datetime, *, any_script: bool) -> Query:
     distinct = list(dict.fromkeys(terms(text)))
     window, understood = query_window(text, now), any_script or is_latin(text)
-    return Query(text, distinct, candidate_keys(text), window, asks_when(text), understood)
+    only_period = all(term in _OF_TIME or term[0].isdigit() for term in distinct)
+    keys = candidate_keys(text)
+    return Query(text, distinct, keys, window, asks_when(text), only_period, understood)
 
 
 def is_latin(text: str) -> bool:

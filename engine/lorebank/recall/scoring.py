@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from lorebank.recall.pool import Candidate
+from lorebank.recall.query import Query
 from lorebank.recall.shortlist import Finalist
 from lorebank.recall.weights import RELEVANCE, RERANKED_RELEVANCE
 
 ANSWER = 0.5
 _NO_MATCH = -11.5  # the logit below which an MS MARCO cross-encoder tells nothing apart
 _IN_WINDOW = 1.0  # log odds; a date in the query is seldom in the text
+_OF_PERIOD = 0.7  # the score of whatever happened then, if that is all that is asked
 _BY_HOP = 0.5  # the most that a memory takes of the relevance of the one that led to it
 
 # What one half-life of age costs an answer, and a doubling of importance gains it, in rank points.
@@ -39,7 +41,7 @@ def relevance(candidate: Candidate) -> float:
 
 
 def score(
-    ranked: Sequence[Finalist], now: datetime, half_lives: Mapping[str, float | None]
+    ranked: Sequence[Finalist], query: Query, now: datetime, half_lives: Mapping[str, float | None]
 ) -> list[Finalist]:
     """Set the scores, and return the finalists in their last order, in which scores never rise."""
     own = {finalist.candidate.id: relevance(finalist.candidate) for finalist in ranked}
@@ -50,6 +52,8 @@ def score(
         candidate.score = max(own[candidate.id], led)
         if read and candidate.reranker is None:  # it ranks behind all that the reranker has read
             candidate.score = min(candidate.score, read[-1])
+        if query.only_period:
+            candidate.score = max(candidate.score, _OF_PERIOD * candidate.signals["in_window"])
     ordered = _weighed(ranked, now, half_lives)
     floor = 0.0
     for finalist in reversed(ordered):
