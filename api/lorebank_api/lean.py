@@ -12,7 +12,7 @@ from typing import Any
 
 
 class _NoTorchForThinc(MetaPathFinder):
-    def find_spec(self, name: str, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         frame = currentframe() if name == "torch" else None
         while frame:
             if frame.f_globals.get("__name__") == "thinc.compat":

@@ -56,7 +56,7 @@ async def import_bank(
         return await to_thread.run_sync(partial(memory.import_bank, bank_id, file, replace=replace))
 
 
-@router.post("/reembed", summary="Embed the bank with the model in use", status_code=202)
+@router.post("/reembed", summary="Embed the bank with the model in use")
 def reembed(bank_id: str, memory: Engine) -> types.Reembedding:
     """Starts an operation, or reports on the one under way."""
     return memory.reembed(bank_id, wait=False)
