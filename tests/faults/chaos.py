@@ -23,7 +23,7 @@ from faults.processes import Program, kill_postgres, scripted_models
 from lorebank import Settings
 from lorebank.store.embedded import EmbeddedPostgres, address
 from scripted import Raw, ScriptedLLM, Status
-from serving import MEMORY_API, bank_url, client_for
+from serving import bank_url, client_for
 from support import eventually
 
 VICTIMS = ("api", "worker", "postgres")
@@ -51,7 +51,7 @@ class Chaos:
         llm.on("Extraction", self._unreliable(a_fact_a_sentence))
         llm.on("Verdicts", self._unreliable(lambda request: {"verdicts": []}))
         settings = {"data_dir": folder, "llm_timeout": LLM_TIMEOUT, **scripted_models(llm)}
-        serve, work = [MEMORY_API, "--port", "0", "--no-worker"], [MEMORY_API, "worker"]
+        serve, work = ["--port", "0", "--no-worker"], ["worker"]
         self.programs = {
             "api": Program(serve, r"serving on (\S+)\n", folder / "api.log", **settings),
             "worker": Program(work, "worker is running", folder / "worker.log", **settings),
@@ -112,7 +112,7 @@ class Chaos:
             if victim == "postgres":
                 kill_postgres(self._folder, backends=self._chance.random() < 0.5)
             else:
-                assert self.programs[victim].process.poll() is None, f"the {victim} died by itself"
+                assert self.programs[victim].process.is_alive(), f"the {victim} died by itself"
                 self.programs[victim].kill()
             self.kills[victim] += 1
             time.sleep(self._chance.uniform(0, 0.4))
@@ -138,7 +138,7 @@ class Chaos:
                 time.sleep(0.2)
         for program in self.programs.values():
             program.process.terminate()  # so that no chore starts work during the audit
-        assert [program.process.wait(60) for program in self.programs.values()] == [0, 0]
+        assert [program.exit_code() for program in self.programs.values()] == [0, 0]
 
     def _unreliable(self, answer):
         def reply(request):

@@ -1,16 +1,24 @@
 """Processes that a test starts, kills and starts again."""
 
+import multiprocessing
+import os
 import re
 import signal
-import subprocess
 import zlib
 from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 
+from lorebank.jobs import ledger, worker
+from lorebank.models.llm import LLM
 from serving import environment
 from support import eventually
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["faults.launcher"])
 
 
 def word_vectors(texts):
@@ -35,20 +43,24 @@ def scripted_models(llm):
 
 
 class Program:
-    """A command that is up once it has printed its greeting. All its runs share one log."""
+    """A `memory-api` command that is up once it has greeted. All its runs share one log."""
 
-    def __init__(self, command, greeting, log, **settings):
+    def __init__(self, arguments, greeting, log, *, prepare=None, **settings):
         assert settings.keys() & {"data_dir", "database_url"}, "it would use the tester's own data"
-        self._command, self._greeting, self._settings = command, greeting, settings
-        self.log = log
+        self._launch = (prepare, arguments, environment(**settings), log)
+        self._greeting, self.log = greeting, log
         self.process = self.greeted = None
 
     def start(self):
-        with self.log.open("ab") as output:
-            self._offset = output.tell()
-            self.process = subprocess.Popen(
-                self._command, env=environment(**self._settings), stdout=output, stderr=output
-            )
+        self.log.touch()
+        self._offset = self.log.stat().st_size
+        self.process = _FORKS.Process(target=_run, args=self._launch)
+        with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+            self.process.start()
+
+    def exit_code(self, seconds=90):
+        self.process.join(seconds)
+        return self.process.exitcode
 
     def wait_until_up(self):
         self.greeted = eventually(self._greeted, seconds=180)
@@ -57,16 +69,37 @@ class Program:
         self.greeted = None
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.join()
 
     def _greeted(self):
-        ended = self.process.poll() is not None
+        ended = not self.process.is_alive()
         with self.log.open("rb") as log:
             log.seek(self._offset)
             output = log.read().decode(errors="replace")
         found = re.search(self._greeting, output)
         assert found or not ended, output
         return found
+
+
+def _run(prepare, *launching):
+    from faults.launcher import launch
+
+    if prepare:
+        prepare()
+    launch(*launching)
+
+
+def fragile():
+    """Makes a worker impatient, and gives it a crash such as a native library might have."""
+    sound = LLM.ask
+
+    def ask(self, system, user, *rest):
+        if "poison" in user:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return sound(self, system, user, *rest)
+
+    LLM.ask = ask
+    ledger.LEASE_SECONDS, ledger.RETRY_SECONDS, worker._CHORE_SECONDS = 3.0, (0.1,), 0.2
 
 
 def kill_postgres(data_dir, *, backends=False):

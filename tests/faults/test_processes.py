@@ -1,6 +1,5 @@
 """Real processes that are told to stop, or that a job kills."""
 
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,28 +7,11 @@ import httpx
 import pytest
 
 from defaults import a_fact_a_sentence
-from faults.processes import Program
+from faults.processes import Program, fragile
 from lorebank import Lorebank
 from retaining import facts
 from serving import bank_url, client_for, server_process
 from support import eventually, sql
-
-# `memory-api worker`, with little patience, and with a crash in it as a native library might have.
-FRAGILE = """
-import os, signal, sys
-from lorebank.jobs import ledger, worker
-from lorebank.models.llm import LLM
-from lorebank_api.cli import main
-
-def ask(self, system, user, *rest, ask=LLM.ask):
-    if any("poison" in line and '"n"' in line for line in user.splitlines()):
-        os.kill(os.getpid(), signal.SIGKILL)
-    return ask(self, system, user, *rest)
-
-LLM.ask, sys.argv[1:] = ask, ["worker"]
-ledger.LEASE_SECONDS, ledger.RETRY_SECONDS, worker._CHORE_SECONDS = 2.0, (0.1,), 0.2
-main()
-"""
 
 
 @pytest.fixture
@@ -78,13 +60,13 @@ def test_sigterm_lets_a_request_finish_and_puts_jobs_back(settings, server):
 
 
 def test_a_job_that_kills_its_workers_fails_and_can_be_retried(settings, tmp_path):
-    worker = Program([sys.executable, "-c", FRAGILE], "is running", tmp_path / "log", **settings)
+    worker = Program(["worker"], "is running", tmp_path / "log", prepare=fragile, **settings)
     with Lorebank(worker=False, **settings) as memory:
         fatal = memory.retain("b", "the well holds poison.", wait="searchable").operation_id
         try:
-            for _ in range(2):  # the first attempt, and the one retry that FRAGILE allows
+            for _ in range(2):  # the first attempt, and the one retry that `fragile` allows
                 worker.start()
-                assert worker.process.wait(90) == -9, worker.log.read_text()
+                assert worker.exit_code() == -9, worker.log.read_text()
             healthy = memory.retain("c", "the tram is new.", run_async=True).operation_id
             worker.start()
             assert memory.operations.wait("c", healthy, timeout=90).status == "completed"
@@ -92,7 +74,7 @@ def test_a_job_that_kills_its_workers_fails_and_can_be_retried(settings, tmp_pat
             assert (failed.status, failed.retry_count) == ("failed", 2)
             assert "died" in failed.error_message
             worker.process.terminate()
-            assert worker.process.wait(30) == 0
+            assert worker.exit_code() == 0
         finally:
             worker.kill()
     with Lorebank(**settings) as mended:
