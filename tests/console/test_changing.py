@@ -34,6 +34,9 @@ def test_a_bank_is_made_filled_corrected_and_emptied(page, visit, memory, bank):
     confirm(page, "Save correction")
     expect(page.locator(".versions a")).to_have_text(["Ida keeps bees.", "Ida keeps wasps."])
     assert memory.memories.list(bank).items[0].tags == ["hive", "roof"]
+    press(page, "Forget")
+    expect(dialog(page)).to_contain_text("What it corrected becomes current again")
+    confirm(page, "Cancel")
     follow(page.locator(".versions"), "Ida keeps bees.")
     expect(dialog(page).locator(".lead")).to_have_text("Ida keeps bees.")
     press(page, "Forget")
@@ -51,7 +54,7 @@ def test_files_are_picked_or_dropped(page, visit, memory, bank):
     picked = {"name": "hive.md", "mimeType": "text/markdown", "buffer": b"Ida keeps bees."}
     broken = {"name": "torn.pdf", "mimeType": "application/pdf", "buffer": b"%PDF-1.7 \x00\xff"}
     page.get_by_label("Files", exact=True).set_input_files([picked, broken])
-    expect(dialog(page)).to_contain_text(re.compile("hive.mdStored.*torn.pdfFailed"))
+    expect(dialog(page)).to_contain_text(re.compile("hive.mdStored.*torn.pdfFailedIt is damaged"))
     press(dialog(page), "Close")
     expect(page.get_by_role("link", name="hive.md")).to_be_visible()
     dropped = page.evaluate_handle("new DataTransfer()")

@@ -98,11 +98,11 @@ def test_the_timeline_shows_a_memory_being_superseded(page, visit, demo):
     buns = held.locator(".memory", has_text="began selling cardamom buns")
     expect(buns).not_to_contain_text("Superseded")
     expect(held).not_to_contain_text("owl biscuits")
-    expect(card(page, "Changes").get_by_text("Still holds")).to_have_count(2)
+    expect(card(page, "Changes").get_by_text("Still to come")).to_have_count(2)
     page.get_by_label("As of").press("End")
     expect(buns).to_contain_text("Superseded 24 Jun 2025")
     expect(held).to_contain_text("27 memories")
-    expect(card(page, "Changes").get_by_text("Still holds")).to_have_count(0)
+    expect(card(page, "Changes").get_by_text("Still to come")).to_have_count(0)
 
 
 def test_the_recall_lab_shows_ranks_paths_and_times_and_says_why_not(page, visit, demo):

@@ -109,7 +109,7 @@ function report(files) {
     h(
       "li",
       h("div.spread", h("b", name), badge(capital(status), status === "failed" ? "bad" : "good")),
-      detail && h("p.muted", capital(detail)),
+      detail && h("p.muted", capital(detail.replace(`${name}: `, ""))),
     ),
   );
   dialog("What became of the files", h("ul.rows", items));

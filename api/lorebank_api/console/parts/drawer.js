@@ -8,7 +8,7 @@ import { button, checkbox, copy, field, input, textarea } from "./controls.js";
 import { ask, dialog } from "./dialog.js";
 import { confirmForgetting } from "./forgetting.js";
 import { linkList, marked, memoryLink, originBadge } from "./memory.js";
-import { region, toast } from "./states.js";
+import { notice, region, toast } from "./states.js";
 
 /** @import { View } from "../lib/route.js" */
 
@@ -39,6 +39,7 @@ export function openDrawer(view, id) {
 /** @param {View} view @param {Api.MemoryDetail} memory */
 function summary(view, memory) {
   const { id, superseded_at } = memory;
+  const restores = !superseded_at && memory.evidence.some(({ role }) => role === "corrected");
   const forget = () =>
     confirmForgetting(
       "Forget this memory?",
@@ -47,6 +48,7 @@ function summary(view, memory) {
         view.set({ memory: null });
         refresh();
       },
+      restores && notice("This is a correction. What it corrected becomes current again."),
     );
   const entities = memory.entities.map((name, n) =>
     h(

@@ -10,7 +10,7 @@ import { toast } from "./states.js";
  * @param {string} title
  * @param {(preview: boolean) => Promise<Api.Forgotten>} forget
  * @param {() => void} done
- * @param {import("../lib/dom.js").Child} [safeguard] A field that must be filled in first.
+ * @param {import("../lib/dom.js").Child} [safeguard] A warning, or a field to fill in first.
  */
 export async function confirmForgetting(title, forget, done, safeguard) {
   const address = location.hash;

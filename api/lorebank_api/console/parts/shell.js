@@ -2,7 +2,7 @@
 
 import { storedKey, storeKey } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { href, refresh } from "../lib/route.js";
+import { href } from "../lib/route.js";
 import { button } from "./controls.js";
 import { icon } from "./icons.js";
 
@@ -71,5 +71,5 @@ function toggleTheme() {
 
 function signOut() {
   storeKey(null);
-  refresh();
+  dispatchEvent(new Event("unauthorized"));
 }

@@ -73,10 +73,11 @@ function figures(view, { nodes_by_origin: origins, total_entities, total_documen
   /** @param {string} label @param {number | undefined} value @param {string} href */
   const figure = (label, value, href) =>
     h("a.figure", { href }, h("span", label), h("b", number(value ?? 0)));
+  const listed = (/** @type {string} */ origin) => view.href("memories", { origin, superseded: 1 });
   return h(
     "div.figures",
-    figure("Passages", origins.verbatim, view.href("memories", { origin: "verbatim" })),
-    figure("Facts", origins.extracted, view.href("memories", { origin: "extracted" })),
+    figure("Passages", origins.verbatim, listed("verbatim")),
+    figure("Facts", origins.extracted, listed("extracted")),
     figure("Observations", origins.consolidated, view.href("reflect", { tab: "observations" })),
     figure("Entities", total_entities, view.href("graph")),
     figure("Documents", total_documents, view.href("documents")),

@@ -141,8 +141,8 @@ function changeList(bank, changes, at) {
       { class: later ? "later" : "superseded" },
       h(
         "div.meta",
-        badge(later ? "Still holds" : "Superseded", later ? "good" : "warn"),
-        `${later ? "until" : "on"} ${day(change.at)}`,
+        badge(later ? "Still to come" : "Superseded", later ? "info" : "warn"),
+        `on ${day(change.at)}`,
       ),
       memoryLink(bank, change.old.id, shorten(change.old.text, 200)),
       h("div", icon("arrow"), memoryLink(bank, change.new.id, shorten(change.new.text, 200))),
