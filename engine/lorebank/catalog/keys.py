@@ -22,7 +22,7 @@ _PREFIX_LENGTH = 11
 
 # Every request runs one of these, so they are built once.
 _ANY = select(api_keys.c.id).limit(1)
-_LIVE = select(api_keys.c["id", "name", "scope", "bank_pattern"]).where(
+_LIVE = select(*api_keys.c["id", "name", "scope", "bank_pattern"]).where(
     api_keys.c.digest == bindparam("digest"), api_keys.c.revoked_at.is_(None)
 )
 
