@@ -75,7 +75,7 @@ class _Context:
         before = max(0, slot.before.best.match - own) if slot.before else 0
         after = max(0, slot.after.best.match - own) if slot.after else 0
         conversing = candidate.spoken or slot.before or slot.after
-        nearby = reduce(or_, (near.terms for near in slot.around), 0)
+        nearby = reduce(or_, (near.terms for near in slot.around), slot.terms)
         return {
             "neighbours": before + after,
             "question_before": before if slot.before and slot.before.passage.asks else 0,
@@ -140,11 +140,10 @@ def points(candidate: Candidate, *signals: str) -> float:
 
 def _keep_behind(candidate: Candidate, source: Candidate, borrowed: Sequence[str]) -> None:
     """What a memory borrows from a better one may bring it up to that one, but not past it."""
-    if candidate.final < source.fused:
-        return
     unaided, source_unaided = (c.fused - points(c, *borrowed) for c in (candidate, source))
     if unaided < source_unaided:
-        candidate.final = (unaided + 99 * source.fused) / 100
+        candidate.behind = source
+        candidate.final = min(candidate.final, (unaided + 99 * source.fused) / 100)
 
 
 def _add_up(candidate: Candidate) -> None:

@@ -54,6 +54,8 @@ class Candidate:
     link: Link | None = None
     before: "Candidate | None" = None
     """The passage that it follows on from."""
+    behind: "Candidate | None" = None
+    """The better hit that it owes its place to."""
     signals: dict[str, float] = field(default_factory=dict)
     fused: float = 0
     reranker: float | None = None

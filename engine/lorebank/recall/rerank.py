@@ -1,11 +1,13 @@
 """Have the cross-encoder read a short list, and mix its verdict with the fused score."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from lorebank.models.reranker import Reranker
 from lorebank.recall.budgets import Effort
 from lorebank.recall.fuse import points
+from lorebank.recall.pool import Candidate
 from lorebank.recall.query import Query
 from lorebank.recall.shortlist import Finalist
 from lorebank.recall.weights import RERANKING
@@ -32,7 +34,16 @@ def rerank(
         candidate, match = finalist.candidate, points(finalist.candidate, "similarity", "keyword")
         candidate.reranker = logit
         candidate.final += RERANKING["logit"] * logit + RERANKING["match"] * match
+    for finalist in read:
+        _stay_behind(finalist.candidate)
     return sorted(read, key=lambda finalist: -finalist.candidate.final) + ranked[len(texts) :]
+
+
+def _stay_behind(candidate: Candidate) -> None:
+    """Only the cross-encoder's own preference takes a memory past the hit that it borrowed from."""
+    source = candidate.behind
+    if source and source.reranker is not None and (candidate.reranker or 0) <= source.reranker:
+        candidate.final = min(candidate.final, math.nextafter(source.final, -math.inf))
 
 
 def _affordable(query: Query, ranked: Sequence[Finalist], tokens: int) -> list[str]:

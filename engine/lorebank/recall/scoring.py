@@ -12,6 +12,7 @@ from lorebank.recall.weights import RELEVANCE, RERANKED_RELEVANCE
 ANSWER = 0.5
 _NO_MATCH = -11.5  # the logit below which an MS MARCO cross-encoder tells nothing apart
 _IN_WINDOW = 1.0  # log odds; a date in the query is seldom in the text
+_ALL_TERMS = 0.55  # the least score of a text with every term of the query, however long it is
 _OF_PERIOD = 0.7  # the score of whatever happened then, if that is all that is asked
 _BY_HOP = 0.5  # the most that a memory takes of the relevance of the one that led to it
 
@@ -37,7 +38,8 @@ def relevance(candidate: Candidate) -> float:
     weights = RELEVANCE if candidate.reranker is None else RERANKED_RELEVANCE
     found = evidence(candidate)
     odds = sum(weight * found[name] for name, weight in weights.items())
-    return sigmoid(odds + _IN_WINDOW * candidate.signals["in_window"])
+    likely = sigmoid(odds + _IN_WINDOW * candidate.signals["in_window"])
+    return max(likely, _ALL_TERMS * candidate.coverage**4)
 
 
 def score(

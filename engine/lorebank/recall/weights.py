@@ -8,7 +8,7 @@ FUSION = {
     "keyword": 6.05,  # it has the query's terms
     "neighbours": 0.92,  # the passages before and after it match better than it does
     "question_before": 1.85,  # and the one before it is a question
-    "terms_nearby": 3.31,  # the passages around it have the terms that it lacks
+    "terms_nearby": 3.31,  # its passage, facts or neighbours have the terms that it lacks
     "conversation": 1.29,  # something else said that day in its thread matches better
     "subject_named": 2.41,  # the query names its speaker or its heading
     "hop": 2.43,  # a rare entity or a cause leads to it from a good hit, or from the query
