@@ -32,7 +32,8 @@ def rows(engine, bank, table):
 
 def test_every_table_and_column_is_exported_or_declared_as_derived():
     kinds = {kind.table.name: kind for kind in records.KINDS}
-    assert kinds.keys() ^ records.DERIVED_TABLES == metadata.tables.keys()
+    exportable = metadata.tables.keys() - {"api_keys"}  # keys belong to the server, not to a bank
+    assert kinds.keys() ^ records.DERIVED_TABLES == exportable
     for name, kind in kinds.items():
         columns = {records.COLUMNS.get(field, field) for field in kind.fields.model_fields}
         declared = columns ^ records.DERIVED.get(name, set())

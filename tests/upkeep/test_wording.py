@@ -30,6 +30,7 @@ def test_a_conflict_needs_a_shared_subject_or_role(first, second, possible):
         ("Orders ship from Bay A.", "Orders ship from the Bay.", False),
         ("The fee is 4.5 euros.", "The fee is 5.4 euros.", False),
         ("Ana has two cats.", "Ana has three cats.", False),
+        ("Tobin repairs harps.", "Tobin repairs violins.", False),
         ("Ash supplies Birch.", "Birch supplies Ash.", False),
         ("Ana eats fish.", "Ana doesn't eat fish.", False),
         ("仓库有3把钥匙", "仓库有5把钥匙", False),

@@ -31,7 +31,9 @@ def may_conflict(first: str, second: str) -> bool:
 
 
 def may_repeat(first: str, second: str) -> bool:
-    """False if they differ in a number or a name, in the order of these, or in a denial."""
+    """False if they differ in a number, a name, the order of these, a denial or their object."""
+    if _end_apart(terms(first), terms(second)):
+        return False
     marked = {*marks(first), *marks(second)}
     own, other = ([term for term in terms(text) if term in marked] for text in (first, second))
     denials = {len(_DENIAL.findall(text)) for text in (first, second)}
@@ -42,6 +44,11 @@ def marks(text: str) -> set[str]:
     """The terms of the text's numbers and capitalised words."""
     marked = " ".join(word for word in _WORD.findall(text) if _is_mark(word))
     return set(terms(marked))
+
+
+def _end_apart(own: list[str], other: list[str]) -> bool:
+    """Alike but for the last term, as "repairs harps" and "repairs violins" are."""
+    return len(own) == len(other) and own[:-1] == other[:-1] and own[-1:] != other[-1:]
 
 
 def _subject(text: str) -> set[str]:
