@@ -33,7 +33,7 @@ _PLAIN_WORDS = {
     "tuple_type": "must be a list",
     "model_attributes_type": "must be an object",
     "too_short": "must hold at least {min_length}",
-    "too_long": "must hold at most {max_length}",
+    "too_long": "must hold at most {max_length} entries",
 }
 
 MemoryType = Literal["world", "experience", "observation"]
