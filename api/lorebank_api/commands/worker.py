@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import time
 from contextlib import suppress
 
 from lorebank_api.commands.serve import open_log
@@ -15,4 +16,4 @@ def worker() -> None:
     with engine(worker=True), suppress(KeyboardInterrupt):
         out.print(plain("Lorebank's worker is running", "bold"))
         while True:
-            signal.pause()
+            time.sleep(0.2)  # signal.pause() would sleep through a signal that another thread got
