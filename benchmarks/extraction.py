@@ -28,7 +28,7 @@ def extraction(data: Path, banks: Sequence[Bank]) -> Figures:
         llm.on("Extraction", replay)
         for bank in banks:
             load(server, bank)
-        figures = {"low": ask(server, banks, budget="low")}
+        figures = {budget: ask(server, banks, budget=budget) for budget in ("low", "mid")}
         return {**figures, "per_1000_source_tokens": _cost(llm.requests, banks)}
 
 
