@@ -2,9 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,8 @@ from sqlalchemy import bindparam, select
 from benchmarks.corpus import Bank
 from benchmarks.quality import TOP, Figures, ensure_loaded
 from benchmarks.servers import Server, lorebank
-from benchmarks.synthetic import RARE_TAG, Sentences, index_built_afterwards
-from lorebank.services import Services, open_services
-from lorebank.settings import Settings
+from benchmarks.synthetic import RARE_TAG, ensure_filled, opened
+from lorebank.services import Services
 from lorebank.store.tables import memories, vectors
 from lorebank.store.vectors import as_literal
 
@@ -24,23 +23,11 @@ LARGE, MEDIUM, OTHERS = 100_000, 10_000, 3_000
 _RARE = {"tags": [RARE_TAG], "tags_match": "any_strict"}
 
 
-@contextmanager
-def _opened(data: Path) -> Iterator[Services]:
-    with ExitStack() as closing:
-        yield open_services(Settings(data_dir=data, database_url=None), closing)
-
-
 def prepare(data: Path, corpus: Sequence[Bank]) -> None:
     """Three databases: a small bank alone, a medium one alone, and a crowd."""
-    sentences: Sentences | None = None
-    crowd = {"big": LARGE, **{f"other-{number}": 1 for number in range(OTHERS)}}
-    for name, sizes in (("medium", {"big": MEDIUM}), ("crowd", crowd)):
-        if not (done := data / f"{name}.filled").exists():
-            with _opened(data / name) as services, index_built_afterwards(services):
-                sentences = sentences or Sentences(services, corpus)
-                for bank_id, count in sizes.items():
-                    sentences.fill(services, bank_id, count)
-            done.touch()
+    others = {f"other-{number}": 1 for number in range(OTHERS)}
+    ensure_filled(data / "medium", corpus, {"big": MEDIUM})
+    ensure_filled(data / "crowd", corpus, {"big": LARGE, **others})
     for name in ("alone", "crowd"):
         with lorebank(data / name) as server:
             ensure_loaded(server, corpus[:1])
@@ -52,7 +39,7 @@ def scale(data: Path, corpus: Sequence[Bank]) -> Figures:
         alone, medium, crowd = (
             stack.enter_context(lorebank(data / name)) for name in ("alone", "medium", "crowd")
         )
-        services = stack.enter_context(_opened(data / "crowd"))
+        services = stack.enter_context(opened(data / "crowd"))
         for server in (alone, medium, crowd):  # let each finish loading spaCy before any timing
             server.call("POST", "warm-up", "/memories", {"items": [{"content": "Hello."}]})
         large = _medians(

@@ -4,9 +4,10 @@ A memory is two of a corpus's sentences, with the names in them, and its vector 
 their real embeddings. All else is stored as retain stores it.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 from sqlalchemy import insert
@@ -14,7 +15,8 @@ from sqlalchemy import insert
 from benchmarks.corpus import Bank
 from lorebank.retain.index import Entry, index
 from lorebank.retain.passages import text_columns
-from lorebank.services import Services
+from lorebank.services import Services, open_services
+from lorebank.settings import Settings
 from lorebank.store import banks
 from lorebank.store.ids import new_id
 from lorebank.store.tables import memories
@@ -29,7 +31,24 @@ _SPEAKERS = [Name(name, "person") for name in ("Ada", "Ben", "Cleo", "Dev", "Ezr
 _START = datetime(2022, 1, 1, tzinfo=UTC)
 
 
-class Sentences:
+@contextmanager
+def opened(data: Path) -> Iterator[Services]:
+    with ExitStack() as closing:
+        yield open_services(Settings(data_dir=data, database_url=None), closing)
+
+
+def ensure_filled(data: Path, corpus: Sequence[Bank], sizes: Mapping[str, int]) -> None:
+    """Make banks of these sizes in a data folder, unless an earlier run has."""
+    if (done := data.with_suffix(".filled")).exists():
+        return
+    with opened(data) as services, _index_built_afterwards(services):
+        sentences = _Sentences(services, corpus)
+        for bank_id, count in sizes.items():
+            sentences.fill(services, bank_id, count)
+    done.touch()
+
+
+class _Sentences:
     def __init__(self, services: Services, corpus: Sequence[Bank]) -> None:
         bodies = (after_label(item.content) for bank in corpus for item in bank.items)
         found = (body[start:end] for body in bodies for start, end in sentence_spans(body))
@@ -72,7 +91,7 @@ def _row(bank_id: str, number: int, entry: Entry) -> dict[str, object]:
 
 
 @contextmanager
-def index_built_afterwards(services: Services) -> Iterator[None]:
+def _index_built_afterwards(services: Services) -> Iterator[None]:
     with services.database.write() as connection:
         hnsw_index(services.space).drop(connection, checkfirst=True)
     yield

@@ -3,11 +3,13 @@
 import itertools
 import os
 import uuid
+from contextlib import closing
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from citus import CITUS_URL, Cluster
 from defaults import script_defaults
 from lorebank import Lorebank, Settings
 from lorebank.jobs import ledger
@@ -37,8 +39,8 @@ os.environ.update(
 
 
 @pytest.fixture(scope="session")
-def new_database(tmp_path_factory):
-    """Makes an empty database and gives its URL."""
+def plain_database(tmp_path_factory):
+    """Makes an empty database on a Postgres without Citus, and gives its URL."""
     postgres = EmbeddedPostgres(Settings(data_dir=tmp_path_factory.mktemp("postgres")))
     url, numbers = postgres.start(), itertools.count()
 
@@ -50,6 +52,23 @@ def new_database(tmp_path_factory):
 
     yield create
     postgres.stop()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The Citus cluster that LOREBANK_TEST_CITUS_URL names."""
+    if not CITUS_URL:
+        pytest.skip("LOREBANK_TEST_CITUS_URL names no Citus coordinator")
+    with closing(Cluster(CITUS_URL)) as found:
+        yield found
+
+
+@pytest.fixture(scope="session")
+def new_database(request):
+    """Makes a database for an engine, and gives its URL. Given a cluster, it is a sharded one."""
+    if CITUS_URL:
+        return request.getfixturevalue("cluster").sharded_database
+    return request.getfixturevalue("plain_database")
 
 
 @pytest.fixture

@@ -74,8 +74,8 @@ def migrated(memory):
 
 
 @pytest.fixture(scope="module")
-def idle(new_database):
-    migrate(url := new_database())
+def idle(plain_database):
+    migrate(url := plain_database())
     return url
 
 
@@ -102,8 +102,8 @@ def test_a_difference_from_the_declared_schema_is_noticed(idle, drift):
         assert len(differences(connection)) == 1
 
 
-def test_the_queue_is_what_procrastinate_would_make_today(idle, new_database):
-    run(fresh := new_database(), SchemaManager.get_schema())
+def test_the_queue_is_what_procrastinate_would_make_today(idle, plain_database):
+    run(fresh := plain_database(), SchemaManager.get_schema())
     for part, query in QUEUE_PARTS.items():
         expected = set(run(fresh, query))
         assert expected, part
@@ -129,8 +129,8 @@ def test_only_the_queue_has_triggers(idle):
     assert rows == [("procrastinate_jobs",)]
 
 
-def test_engines_that_start_together_migrate_once(new_database, monkeypatch):
-    url, upgrades, together = new_database(), [], threading.Barrier(2, timeout=30)
+def test_engines_that_start_together_migrate_once(plain_database, monkeypatch):
+    url, upgrades, together = plain_database(), [], threading.Barrier(2, timeout=30)
     upgrade, is_current, looked = migrating.upgrade, migrating._is_current, threading.local()
 
     def both_find_it_empty(connection):
@@ -148,15 +148,15 @@ def test_engines_that_start_together_migrate_once(new_database, monkeypatch):
         assert differences(connection) == []
 
 
-def test_a_newer_schema_is_refused(new_database):
-    migrate(url := new_database())
+def test_a_newer_schema_is_refused(plain_database):
+    migrate(url := plain_database())
     run(url, "UPDATE lorebank_version SET version_num = '9999'")
     with pytest.raises(SetupError, match=r"schema 9999.*upgrade Lorebank"):
         migrate(url)
 
 
-def test_a_postgres_without_pgvector_is_told_so(new_database):
-    url, role = new_database(), f"plain_{uuid.uuid4().hex[:8]}"
+def test_a_postgres_without_pgvector_is_told_so(plain_database):
+    url, role = plain_database(), f"plain_{uuid.uuid4().hex[:8]}"
     run(url, f"CREATE ROLE {role}")
     with pytest.raises(SetupError, match=r"lacks the pgvector extension.*CREATE EXTENSION vector"):
         migrate(make_conninfo(url, options=f"-c role={role}"))

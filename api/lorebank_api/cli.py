@@ -6,6 +6,7 @@ from lorebank_api.commands import (
     backup,
     banks,
     compact,
+    db,
     demo,
     doctor,
     extract,
@@ -37,6 +38,7 @@ app.command()(backup.restore)
 app.command()(doctor.doctor)
 app.add_typer(banks.app, name="banks")
 app.add_typer(keys.app, name="keys")
+app.add_typer(db.app, name="db")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ _LAPSED = "the process that ran this operation died or hung"
 
 # Every retain runs these, so they are built once.
 _THE = and_(operations.c.bank_id == BANK, operations.c.id == bindparam("operation"))
-_UNTIL = func.clock_timestamp() + bindparam("term", type_=Interval)
+_UNTIL = func.statement_timestamp() + bindparam("term", type_=Interval)
 _FIND = select(operations).where(_THE)
 _BEGIN = insert(operations).values(status="processing", lease_until=_UNTIL)
 _TOUCH = (
@@ -206,4 +206,4 @@ def _set(connection: Connection, which: ColumnElement[bool], /, **fields: Any) -
 
 
 def _after(seconds: float) -> ColumnElement[Any]:
-    return func.clock_timestamp() + timedelta(seconds=seconds)
+    return func.statement_timestamp() + timedelta(seconds=seconds)

@@ -28,7 +28,7 @@ from lorebank.recall.shortlist import Finalist, load_finalists, reconsider_cut
 from lorebank.recall.stopwatch import Stopwatch
 from lorebank.recall.survey import Survey, survey
 from lorebank.services import Services
-from lorebank.store.database import tune
+from lorebank.store.database import keep_plans, tune
 from lorebank.store.scope import Conditions, Scope
 from lorebank.text.tokens import estimate_tokens
 from lorebank.types.recall import Explanation, RecallRequest, RecallResult, Strategy
@@ -70,7 +70,8 @@ class _Recall:
         with self.watch.stage("embed"):
             meaning = self._embed(query)
         found = _Found()
-        with self.services.database.read(plan_cache_mode="force_generic_plan") as connection:
+        with self.services.database.read() as connection:
+            keep_plans(connection)
             for scope in self.scopes:
                 self._search(connection, scope, query, meaning, found)
         ranked = self._rank(query, meaning, found)

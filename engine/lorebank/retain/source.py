@@ -20,8 +20,9 @@ from lorebank.store.tables import documents, memories
 
 _PLACE = ("ordinal", "lead", "trail", "thread", "position")
 
-_TOUCH = insert(documents).on_conflict_do_update(
-    index_elements=documents.primary_key.columns, set_={"updated_at": func.now()}
+_TOUCH = insert(documents)
+_TOUCH = _TOUCH.on_conflict_do_update(
+    index_elements=documents.primary_key.columns, set_={"updated_at": _TOUCH.excluded.updated_at}
 )
 _LAST_POSITION = select(func.max(memories.c.position)).where(
     memories.c.bank_id == BANK, memories.c.thread == bindparam("thread")

@@ -104,13 +104,19 @@ def _open(url: str) -> psycopg.Connection[Any]:
     connection = psycopg.connect(url, client_encoding="utf8", **options_for(url))
     connection.adapters.register_loader("uuid", TextLoader)
     set_json_loads(from_json, connection)
-    # A pooler makes up the process id that it announces, and may not carry prepared statements.
-    direct = connection.execute("SELECT pg_backend_pid()").fetchone() == (
-        connection.info.backend_pid,
-    )
-    connection.rollback()
-    connection.prepare_threshold = 1 if direct else None
+    connection.prepare_threshold = 1 if _keeps_plans(connection) else None
     return connection
+
+
+def _keeps_plans(connection: psycopg.Connection[Any]) -> bool:
+    """A pooler, which makes up the process id that it announces, may not carry prepared statements.
+
+    Citus needs a statement's values to find its shard, so it plans each one anew.
+    """
+    asked = connection.execute("SELECT pg_backend_pid(), current_setting('citus.version', true)")
+    plain = asked.fetchone() == (connection.info.backend_pid, None)
+    connection.rollback()
+    return plain
 
 
 def _plain_url(url: str) -> str:

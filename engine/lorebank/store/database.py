@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import psycopg
-from sqlalchemy import Connection, Engine, create_engine, exc, func, select
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection, Engine, create_engine, exc
 
 from lorebank.errors import UnavailableError
 from lorebank.settings import Settings
 from lorebank.store.connector import Connector
-from lorebank.store.sql import Statement
 
 RESERVE_BYTES = 100_000_000  # of the embedded database's disk, on which no write begins
 
 # Every statement names one bank and has an index to go by, whatever the statistics say.
-_PLANNER = {"enable_seqscan": "off", "jit": "off"}
+_PLANNER = {"citus.propagate_set_commands": "local", "enable_seqscan": "off", "jit": "off"}
 
 
 class Database:
@@ -112,12 +112,25 @@ class Database:
 
 def tune(connection: Connection, **settings: str) -> None:
     """Set Postgres's parameters until the transaction ends."""
-    connection.execute(_set_local(tuple(settings.items())))
+    driver_of(connection).execute(_set_local(tuple(settings.items())), prepare=False)
+
+
+def keep_plans(connection: Connection) -> None:
+    """Plan each statement once, for any values. That pays only where statements are prepared."""
+    if driver_of(connection).prepare_threshold is not None:
+        tune(connection, plan_cache_mode="force_generic_plan")
+
+
+def driver_of(connection: Connection) -> psycopg.Connection[Any]:
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
 
 
 @cache
-def _set_local(settings: tuple[tuple[str, str], ...]) -> Statement:
-    return select(*(func.set_config(name, value, True) for name, value in settings))
+def _set_local(settings: tuple[tuple[str, str], ...]) -> bytes:
+    """Citus hands SET LOCAL on to its data nodes, which it does not do for `set_config`."""
+    each = SQL("SET LOCAL {} = {}")
+    commands = (each.format(Identifier(*name.split(".")), value) for name, value in settings)
+    return SQL("; ").join(commands).as_bytes()
 
 
 def _is_outage(error: BaseException | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, Table, Text, cast, column, delete, func, select, table
 from sqlalchemy.dialects.postgresql import JSONB
 
-from lorebank.store.tables import documents, entities, memories, metadata, model_versions
+from lorebank.store.tables import BANK_TABLES, documents, entities, memories, model_versions
 from lorebank.types.forget import Forgotten
 
 _JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
@@ -13,8 +13,8 @@ _JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
 
 def empty(connection: Connection, bank_id: str, keep: Collection[str] = ()) -> None:
     """Children go first, in one statement each: a cascade would delete them row by row."""
-    for owned in reversed(metadata.sorted_tables):
-        if "bank_id" in owned.c and owned.name not in keep:
+    for owned in reversed(BANK_TABLES):
+        if owned.name not in keep:
             connection.execute(delete(owned).where(owned.c.bank_id == bank_id))
     queued = cast(_JOBS.c.status, Text) == "todo"
     connection.execute(delete(_JOBS).where(_JOBS.c.args["bank_id"].astext == bank_id, queued))

@@ -5,6 +5,7 @@ from importlib.resources import files
 from sqlalchemy import Connection, column, exc, func, select, table, text
 
 from lorebank.errors import SetupError
+from lorebank.store import shards
 from lorebank.store.database import Database
 
 SETUP_LOCK = 0x4C6F7265  # held by whoever changes the schema
@@ -46,6 +47,11 @@ def _is_current(connection: Connection) -> bool:
     return revision_in(connection) == revisions()[-1]
 
 
+def _due(connection: Connection, last: str | None) -> list[str]:
+    current, known = revision_in(connection) or "", revisions()
+    return [each for each in known if current < each <= (last or known[-1])]
+
+
 def _require_pgvector(connection: Connection) -> None:
     try:
         connection.execute(text("CREATE EXTENSION IF NOT EXISTS vector"))
@@ -68,15 +74,21 @@ def require_recent_pgvector(version: str) -> None:
         )
 
 
-def upgrade(connection: Connection, revision: str = "head") -> None:
+def upgrade(connection: Connection, last: str | None = None) -> None:
+    """In a distributed database, a revision's new tables are sharded before the next one runs."""
     from alembic import command
     from alembic.config import Config
 
+    if count := shards.shard_count(connection):
+        shards.allow_schema_changes(connection)
     _require_pgvector(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     try:
-        command.upgrade(config, revision)
+        for revision in _due(connection, last):
+            command.upgrade(config, revision)
+            if count:
+                shards.drop_copies(connection, shards.shard(connection, count))
     except exc.ProgrammingError as error:
         cause = str(error.orig).partition("\n")[0]
         raise SetupError(

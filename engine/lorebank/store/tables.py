@@ -336,3 +336,6 @@ model_sources = bank_table(
     owned_by("memories", "memory_id"),
     Index("model_sources_memory", "memory_id", "bank_id"),
 )
+
+BANK_TABLES = [each for each in metadata.sorted_tables if "bank_id" in each.c]
+"""Parents first."""

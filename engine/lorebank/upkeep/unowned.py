@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, true, update
 
 from lorebank.errors import ConflictError, NotFoundError, SetupError
 from lorebank.jobs import ledger
@@ -59,14 +59,17 @@ def consolidate(services: Services, bank_id: str) -> Consolidation:
 
 
 def _due() -> Statement:
-    its = and_(memories.c.bank_id == _work.bank_id, memories.c.id == _work.memory_id)
-    stored = select(memories.c.stored_at).where(its).scalar_subquery()
-    expiry = select(memories.c.expires_at).where(its).scalar_subquery()
+    its = select(memories.c.stored_at, memories.c.expires_at).where(
+        memories.c.bank_id == _work.bank_id, memories.c.id == _work.memory_id
+    )
+    memory = its.limit(1).lateral()
+    stored, expiry = memory.c
     ready = or_(
         _work.step == grounds.OBSERVE, and_(_work.step == grounds.LAPSE, expiry <= func.now())
     )
     paused = or_(func.max(stored) <= func.now() - QUIET, func.min(stored) <= func.now() - PATIENCE)
-    return select(_work.bank_id).where(_UNOWNED, ready).group_by(_work.bank_id).having(paused)
+    waiting = select(_work.bank_id).select_from(backlog.join(memory, true()))
+    return waiting.where(_UNOWNED, ready).group_by(_work.bank_id).having(paused)
 
 
 def _for_consolidation(bank_id: str) -> ColumnElement[bool]:

@@ -1,0 +1,50 @@
+"""Citus: a bank's rows lie together on one data node. The queue and the keys are not sharded."""
+
+from sqlalchemy import Connection, column, func, select, table, text
+
+from lorebank.store.database import tune
+from lorebank.store.tables import BANK_TABLES, banks
+
+_SHARDS = table("pg_dist_shard", column("logicalrelid"))
+_FIRST = text(
+    "SELECT create_distributed_table(:name, 'bank_id', shard_count => :count, "
+    "colocate_with => 'none')"
+)
+_BESIDE = text("SELECT create_distributed_table(:name, 'bank_id', colocate_with => 'banks')")
+
+
+def shard_count(connection: Connection, name: str = banks.name) -> int:
+    """0 unless the table is sharded."""
+    if not _exists(connection, _SHARDS.name):
+        return 0
+    its_shards = _SHARDS.c.logicalrelid == func.to_regclass(name)
+    return connection.execute(select(func.count()).where(its_shards)).scalar_one()
+
+
+def unsharded(connection: Connection) -> list[str]:
+    """The banks' tables that this schema has on the coordinator alone, parents first."""
+    names = (each.name for each in BANK_TABLES)
+    return [n for n in names if _exists(connection, n) and not shard_count(connection, n)]
+
+
+def shard(connection: Connection, count: int) -> list[str]:
+    """Copy those tables to the data nodes, and name them. `drop_copies` must follow."""
+    allow_schema_changes(connection)
+    for name in (names := unsharded(connection)):
+        connection.execute(_FIRST if name == banks.name else _BESIDE, {"name": name, "count": count})
+    return names
+
+
+def drop_copies(connection: Connection, names: list[str]) -> None:
+    """Citus leaves a sharded table's rows on the coordinator too, out of forgetting's reach."""
+    for name in names:
+        connection.execute(select(func.truncate_local_data_after_distributing_table(name)))
+
+
+def allow_schema_changes(connection: Connection) -> None:
+    """To mix them with other work, a transaction must keep to one connection for each node."""
+    tune(connection, **{"citus.multi_shard_modify_mode": "sequential"})
+
+
+def _exists(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(func.to_regclass(name))) is not None

@@ -1,0 +1,59 @@
+"""Databases on a Citus cluster that the tester runs. Its own database is only read."""
+
+import os
+import uuid
+from contextlib import closing
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+
+from lorebank import Settings
+from lorebank.store import migrate, shards
+from lorebank.store.database import Database
+
+CITUS_URL = os.environ.get("LOREBANK_TEST_CITUS_URL")
+SHARDS = 4
+
+_NODES = "SELECT nodename, nodeport, groupid FROM pg_dist_node WHERE noderole = 'primary'"
+
+
+def run(url, statement, *values):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else None
+
+
+class Cluster:
+    """Citus keeps a list of nodes for each database, so each new one gets a copy of the URL's."""
+
+    def __init__(self, url):
+        nodes = run(url, f"{_NODES} ORDER BY groupid")
+        assert len(nodes) >= 3 and nodes[0][2] == 0, "it needs a coordinator and two data nodes"
+        self.coordinator, *self.data_nodes = [(host, port) for host, port, _ in nodes]
+        self._url, self._names = url, []
+        self._urls = [url, *(make_conninfo(url, host=h, port=p) for h, p in self.data_nodes)]
+
+    def database(self, nodes=None):
+        """An empty one, with all of the data nodes or with the first few."""
+        self._names.append(name := f"lorebank_test_{uuid.uuid4().hex[:12]}")
+        for url in self._urls:
+            run(url, f"CREATE DATABASE {name}")
+            run(make_conninfo(url, dbname=name), "CREATE EXTENSION citus")
+        url = make_conninfo(self._url, dbname=name)
+        run(url, "SELECT citus_set_coordinator_host(%s, %s)", *self.coordinator)
+        for node in self.data_nodes[:nodes]:
+            run(url, "SELECT citus_add_node(%s, %s)", *node)
+        return url
+
+    def sharded_database(self):
+        """It is sharded at the first schema, so that every later migration runs on Citus."""
+        url = self.database()
+        with closing(Database(Settings(database_url=url))) as database, database.write() as writing:
+            migrate.upgrade(writing, migrate.revisions()[0])
+            shards.shard(writing, SHARDS)
+        return url
+
+    def close(self):
+        for name in self._names:
+            for url in self._urls:
+                run(url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
