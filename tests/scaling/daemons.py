@@ -1,0 +1,97 @@
+"""Postgres and PgBouncer as separate servers on loopback, with a password between all parties."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+from psycopg import pq
+from psycopg.sql import SQL, Identifier
+
+from lorebank import Settings
+from lorebank.store.embedded.binaries import postgres_bin
+from support import eventually
+
+USER, PASSWORD = "lorebank", "harbour-lantern"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def url_of(port, database="postgres"):
+    return f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{port}/{database}"
+
+
+@contextmanager
+def postgres(*arguments, user=USER, password=PASSWORD, database=None):
+    """Gives its port."""
+    programs, port = postgres_bin(Settings()), free_port()
+    with _home() as (home, account):
+        (home / "password").write_text(password)
+        initdb = [programs / "initdb", "data", f"--username={user}", "--pwfile=password"]
+        options = ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
+        subprocess.run([*initdb, *options], check=True, capture_output=True, **account)
+        local = ["-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", ""]
+        with _running([programs / "postgres", *local, *arguments], port, home, account):
+            if database:
+                login = {"host": "127.0.0.1", "port": port, "user": user, "password": password}
+                with psycopg.connect(dbname="postgres", autocommit=True, **login) as connection:
+                    connection.execute(SQL("CREATE DATABASE {}").format(Identifier(database)))
+            yield port
+
+
+@contextmanager
+def pgbouncer(upstream, *, pool_size):
+    """A pooler in transaction mode before the Postgres on that port. Gives its own port."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("pgbouncer is not installed")
+    port = free_port()
+    with _home() as (home, account):
+        (home / "users").write_text(f'"{USER}" "{PASSWORD}"\n')
+        (home / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={upstream}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            f"pool_mode = transaction\ndefault_pool_size = {pool_size}\nmax_client_conn = 200\n"
+            "server_round_robin = 1\n"  # so that state left on a connection is soon missed
+        )
+        with _running([program, "pgbouncer.ini"], port, home, account, stop=signal.SIGQUIT):
+            yield port
+
+
+@contextmanager
+def _home():
+    """A folder, and how to run a program in it. Neither server will run as root."""
+    with tempfile.TemporaryDirectory() as folder:
+        account = {"cwd": folder, "env": {"PATH": os.defpath}}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            account |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        yield Path(folder), account
+
+
+@contextmanager
+def _running(command, port, home, account, stop=signal.SIGINT):
+    def answers():
+        assert process.poll() is None, log.read_text()
+        return pq.PGconn.ping(url_of(port).encode()) == pq.Ping.OK
+
+    with (log := home / "log").open("wb") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT, **account)
+    try:
+        eventually(answers)
+        yield
+    finally:
+        process.send_signal(stop)
+        process.wait(60)
