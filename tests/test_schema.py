@@ -27,7 +27,8 @@ QUEUE_PARTS = {
     "columns": """SELECT table_name, column_name, udt_name, is_nullable, column_default,
         character_maximum_length FROM information_schema.columns
         WHERE table_name LIKE 'procrastinate%'""",
-    "indexes": "SELECT indexdef FROM pg_indexes WHERE tablename LIKE 'procrastinate%'",
+    "indexes": """SELECT indexdef FROM pg_indexes
+        WHERE tablename LIKE 'procrastinate%' AND indexname NOT LIKE 'lorebank%'""",
     "constraints": """SELECT conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint
         WHERE conrelid::regclass::text LIKE 'procrastinate%'""",
     "functions": """SELECT proname, pg_get_function_arguments(oid), pg_get_function_result(oid),

@@ -1,5 +1,4 @@
 import gzip
-import os
 import stat
 import subprocess
 
@@ -9,6 +8,7 @@ from psycopg.conninfo import make_conninfo
 
 from lorebank import ConflictError, InvalidInputError, Lorebank, LorebankError, Settings
 from lorebank.admin.backup import backup
+from lorebank.admin.dumps import blocks
 from lorebank.admin.restore import restore
 from lorebank.store import migrate
 from lorebank.store.database import Database
@@ -140,32 +140,23 @@ def test_an_older_schema_is_backed_up_as_it_is_and_migrated_on_restore(new_datab
         assert connection.execute("TABLE lorebank_version").fetchone()[0] == migrate.revisions()[-1]
 
 
-def pg_dump_that_fails(folder, monkeypatch, version):
-    """Puts one on the PATH that repeats its arguments and its password."""
-    program = folder / "pg_dump"
-    program.write_text(
-        f'#!/bin/sh\n[ "$1" = --version ] && echo "pg_dump (PostgreSQL) {version}" && exit\n'
-        'echo some rows; echo "$@" > "$0.arguments"; echo "$PGPASSWORD" > "$0.password"; exit 1\n'
-    )
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-
-
-def test_a_failed_backup_keeps_the_last_one_and_shows_no_password(occupied, tmp_path, monkeypatch):
-    pg_dump_that_fails(tmp_path, monkeypatch, "99.0")
+def test_a_backup_that_breaks_off_keeps_the_last_one(occupied, tmp_path):
     (file := tmp_path / "kept").write_text("the last backup")
-    with pytest.raises(LorebankError, match="no backup was written"):
-        backup(
-            Settings(database_url=make_conninfo(occupied, password="MARMOT"), postgres_bin=None),
-            file,
-        )
+    with psycopg.connect(occupied) as blocker:
+        blocker.execute("LOCK TABLE vectors")
+        impatient = make_conninfo(occupied, options="-c lock_timeout=200")
+        with pytest.raises(LorebankError, match="lock timeout"):
+            backup(Settings(database_url=impatient), file)
     assert file.read_text() == "the last backup"
     assert not list(tmp_path.glob(".backup-*"))
-    assert "MARMOT" not in (tmp_path / "pg_dump.arguments").read_text()
-    assert (tmp_path / "pg_dump.password").read_text() == "MARMOT\n"
 
 
-def test_a_pg_dump_that_is_too_old_is_passed_over(occupied, tmp_path, monkeypatch):
-    pg_dump_that_fails(tmp_path, monkeypatch, "12.4")
-    backup(Settings(database_url=occupied), file := tmp_path / "new")
-    assert b"\nmine\t" in gzip.decompress(file.read_bytes())
+def test_a_backup_does_not_depend_on_how_its_server_writes_dates(source, file, tmp_path):
+    url = source.settings.database_url.get_secret_value()
+    odd = make_conninfo(url, options="-c datestyle=SQL,DMY -c extra_float_digits=-10")
+    backup(Settings(database_url=odd), other := tmp_path / "other")
+    assert rows_in(other) == rows_in(file)
+
+
+def rows_in(file):
+    return {b.table: sorted(b.rows) for b in blocks(file) if b.table in ("memories", "embedders")}

@@ -19,6 +19,7 @@ from support import eventually, sql
 
 MILL = "The mill is shut."
 JOBS = "SELECT args FROM procrastinate_jobs WHERE args->>'bank_id' = %s"
+DUE = "FROM procrastinate_jobs WHERE scheduled_at IS NULL ORDER BY priority DESC, id"
 
 # Leaves with one LLM call stalled and much text still to index, and never closes its engine.
 CARELESS = """
@@ -99,6 +100,54 @@ def test_a_job_delivered_twice_is_done_once(idle, serve, llm, bank):
     finish(idle, retained)
     eventually(lambda: not sql(idle, JOBS, bank))
     assert (facts(idle, bank), len(extractions(llm))) == ([MILL], 1)
+
+
+def line_up(engine, banks, delay=0):
+    """Queue a job for each of these banks, and give the banks of all due jobs in their order."""
+    with engine._services.database.write() as connection:
+        for bank in banks:
+            enqueue(connection, bank, "any", Lane.LLM, delay)
+    return "".join(bank for (bank,) in sql(engine, f"SELECT args->>'bank_id' {DUE}"))
+
+
+def take(engine, count):
+    sql(engine, f"DELETE FROM procrastinate_jobs WHERE id IN (SELECT id {DUE} LIMIT %s)", count)
+
+
+def test_banks_take_turns_however_many_jobs_each_has_queued(idle):
+    line_up(idle, "a" * 400)
+    assert line_up(idle, "b" * 150) == "a" + "ab" * 150 + "a" * 249
+    take(idle, 351)
+    assert line_up(idle, "ccb") == "a" + "acb" + "ac" + "a" * 196
+
+
+def test_a_stream_of_other_banks_jobs_does_not_starve_a_flood(idle):
+    line_up(idle, "a" * 10)
+    served = ""
+    for bank in "bcdefghijklmnopqrstu":
+        served += line_up(idle, bank)[0]
+        take(idle, 1)
+    assert served.count("a") >= 4
+
+
+def test_a_job_that_waits_for_its_retry_gives_no_bank_a_head_start(idle):
+    line_up(idle, "z", delay=3600)
+    line_up(idle, "a" * 30)
+    take(idle, 27)
+    assert line_up(idle, "bbb") == "aababb"
+    line_up(idle, "a", delay=3600)
+    take(idle, 6)
+    assert line_up(idle, "bbbaaa") == "bbabaa"
+
+
+def test_a_bank_is_served_during_anothers_flood(idle, serve, llm):
+    for bank, count in (("flood", 40), ("other", 5)):
+        for number in range(count):
+            last = idle.retain(bank, f"crate {number} is the {bank}'s.", wait="searchable")
+    serve()
+    finish(idle, last)
+    turns = [number for number, call in enumerate(extractions(llm)) if "other's" in call.user]
+    assert max(turns) < 20
 
 
 def test_a_job_that_a_dead_worker_had_fetched_is_taken_up(idle, serve, bank):

@@ -2,86 +2,57 @@
 
 import gzip
 import os
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
+from tempfile import NamedTemporaryFile
 from typing import IO
 
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from sqlalchemy import Integer, cast, func, select
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection, inspect
 
-from lorebank.admin.dumps import header
-from lorebank.errors import InvalidInputError, NotFoundError, SetupError, UnavailableError
+from lorebank.admin.dumps import Block, dump
+from lorebank.errors import InvalidInputError, NotFoundError
 from lorebank.settings import Settings
-from lorebank.store.connector import options_for
-from lorebank.store.database import Database
-from lorebank.store.embedded.binaries import major_version, postgres_bin
+from lorebank.store.database import Database, driver_of
 from lorebank.store.embedded.cluster import flush_folder
 from lorebank.store.migrate import revision_in
 from lorebank.store.tables import metadata
 
-# The queue's tables are left out: workers make its jobs again from the operations.
-_OPTIONS = (
-    *("--data-only", "--no-owner", "--no-privileges", "--no-password", "--encoding=UTF8"),
-    *(f"--table={name}" for name in metadata.tables),
-)
-_SERVER_VERSION = select(cast(func.current_setting("server_version_num"), Integer))
+# pg_dump sets these for its whole session, which behind a pooler would be others' sessions too.
+_PORTABLE = {
+    "datestyle": "ISO",
+    "extra_float_digits": "3",
+    "statement_timeout": "0",
+    "enable_seqscan": "on",
+}
 
 
 def backup(settings: Settings, path: Path) -> None:
     """It does not migrate, so a new release can back up what an older one wrote."""
-    with closing(Database(settings)) as database:
-        with database.read() as connection:
-            revision = revision_in(connection)
-            major = connection.execute(_SERVER_VERSION).scalar_one() // 10_000
-        if not revision:
+    with closing(Database(settings)) as database, database.read(**_PORTABLE) as connection:
+        if not (revision := revision_in(connection)):
             raise NotFoundError(
                 "this database holds nothing of Lorebank's; "
                 "check LOREBANK_DATA_DIR or LOREBANK_DATABASE_URL"
             )
-        program = _pg_dump(settings, major)
         with _replacing(path) as file, gzip.GzipFile("", "wb", 3, file) as zipped:
-            zipped.write(header(revision))
-            _dump(program, database.url, zipped)
+            zipped.writelines(dump(revision, _blocks(connection)))
 
 
-def _pg_dump(settings: Settings, major: int) -> Path:
-    """One that is at least as new as the server. The embedded database's is fetched if need be."""
-    found = None if settings.postgres_bin or not settings.database_url else shutil.which("pg_dump")
-    if found and major_version(Path(found).parent, "pg_dump") >= major:
-        return Path(found)
-    folder = postgres_bin(settings)
-    if (own := major_version(folder, "pg_dump")) < major:
-        raise SetupError(
-            f"the database runs Postgres {major}, which pg_dump {own} cannot read. "
-            f"Set LOREBANK_POSTGRES_BIN to the programs of Postgres {major}"
-        )
-    return folder / "pg_dump"
+def _blocks(connection: Connection) -> Iterator[Block]:
+    """The queue's tables are left out: workers make its jobs again from the operations."""
+    schema = inspect(connection)
+    for name in (each.name for each in metadata.sorted_tables if schema.has_table(each.name)):
+        columns = [column["name"] for column in schema.get_columns(name)]
+        yield Block(name, columns, _rows(connection, name, columns))
 
 
-def _dump(program: Path, url: str, file: gzip.GzipFile) -> None:
-    """Any user can read a command line, so the password goes by the environment."""
-    parts = {**conninfo_to_dict(url), **options_for(url)}
-    variables = {"PGPASSWORD": parts.pop("password")} if "password" in parts else {}
-    parts.pop("sslpassword", None)
-    command = [str(program), *_OPTIONS, f"--dbname={make_conninfo(**parts)}"]
-    with TemporaryFile() as complaints:
-        with subprocess.Popen(
-            command,
-            env=os.environ | variables,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=complaints,
-        ) as process:
-            assert process.stdout
-            shutil.copyfileobj(process.stdout, file)
-        if process.returncode:
-            complaints.seek(0)
-            cause = complaints.read().decode(errors="replace").strip()
-            raise UnavailableError(f"no backup was written: {cause or 'pg_dump was stopped'}")
+def _rows(connection: Connection, name: str, columns: list[str]) -> Iterator[bytes]:
+    names = SQL(", ").join(map(Identifier, columns))
+    statement = SQL("COPY {} ({}) TO STDOUT").format(Identifier(name), names)
+    with driver_of(connection).cursor() as cursor, cursor.copy(statement) as copy:
+        yield from map(bytes, copy)
 
 
 @contextmanager

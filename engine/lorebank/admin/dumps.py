@@ -1,4 +1,4 @@
-"""A backup's format: a line that names the schema, then `pg_dump --data-only`, all gzipped.
+"""A backup's format: a line that names the schema, then rows as pg_dump writes them, gzipped.
 
 Only the rows are ever read. No statement of the file is run, so it needs no trust beyond its data.
 """
@@ -6,7 +6,7 @@ Only the rows are ever read. No statement of the file is run, so it needs no tru
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,8 +25,14 @@ class Block(NamedTuple):
     """In COPY's text format. They must be read before the next block."""
 
 
-def header(revision: str) -> bytes:
-    return f"-- Lorebank backup, schema {revision}\n".encode()
+def dump(revision: str, tables: Iterable[Block]) -> Iterator[bytes]:
+    yield f"-- Lorebank backup, schema {revision}\n".encode()
+    for block in tables:
+        columns = ", ".join(f'"{name}"' for name in block.columns)
+        yield f"COPY public.{block.table} ({columns}) FROM stdin;\n".encode()
+        yield from block.rows
+        yield _END_OF_ROWS
+    yield _END
 
 
 def revision_of(path: Path) -> str:

@@ -1,6 +1,7 @@
 """Make a database what a backup holds, in one transaction.
 
 The migrations build the backup's schema, its rows are copied in, and the later migrations follow.
+A distributed database stays so.
 """
 
 import time
@@ -15,8 +16,9 @@ from sqlalchemy import Connection, column, func, select, table, text, update
 from lorebank.admin.dumps import Block, blocks, damaged, revision_of
 from lorebank.errors import ConflictError, InvalidInputError
 from lorebank.settings import Settings
+from lorebank.store import shards
 from lorebank.store.connector import APPLICATION
-from lorebank.store.database import Database, tune
+from lorebank.store.database import Database, driver_of, tune
 from lorebank.store.migrate import SETUP_LOCK, revision_in, revisions, upgrade
 from lorebank.store.tables import banks, embedders, memories, metadata, operations
 from lorebank.store.vectors import Space, hnsw_index
@@ -54,8 +56,12 @@ def restore(settings: Settings, path: Path, *, replace: bool = False) -> Restore
     with closing(Database(settings)) as database, database.write() as connection:
         tune(connection, statement_timeout="0", client_min_messages="warning")
         connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
+        if count := shards.shard_count(connection):
+            shards.allow_schema_changes(connection)
         _clear(connection, replace=replace)
         upgrade(connection, revision)
+        if count:
+            shards.shard(connection, count)
         _load(connection, path)
         upgrade(connection)
         _make_ready(connection)
@@ -86,15 +92,16 @@ def _require_no_others(connection: Connection) -> None:
             return
         time.sleep(0.1)
         connection.execute(select(func.pg_stat_clear_snapshot()))
-    raise ConflictError("a Lorebank server or worker is using this database; stop it first")
+    raise ConflictError(
+        "a Lorebank server or worker, or a pooler on its behalf, is connected to this database; "
+        "stop it first"
+    )
 
 
 def _load(connection: Connection, path: Path) -> None:
-    driver = connection.connection.driver_connection
-    assert driver
     try:
         for block in blocks(path):
-            _copy(driver, block)
+            _copy(driver_of(connection), block)
     except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
         raise damaged(path, f"its rows do not fit the schema: {type(error).__name__}") from None
 

@@ -4,12 +4,26 @@ from enum import StrEnum
 
 import procrastinate
 from procrastinate.exceptions import ConnectorException
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, or_, select
 
-from lorebank.store.tables import operations
+from lorebank.store import queued
+from lorebank.store.database import driver_of
+from lorebank.store.queued import jobs
+from lorebank.store.sql import BANK
 
 TASK = "lorebank.operation"
-_PRIORITY_LEVELS = 100
+_LAST_PRIORITY = -(2**31)  # an empty lane starts again from 0
+
+_IN_LANE = (queued.WAITING, jobs.c.queue_name == bindparam("lane"))
+_IS_DUE = or_(jobs.c.scheduled_at.is_(None), jobs.c.scheduled_at <= func.now())
+_SERVED = select(func.max(jobs.c.priority)).where(*_IN_LANE, _IS_DUE).scalar_subquery()
+_LAST = select(func.min(jobs.c.priority)).where(*_IN_LANE)
+_LATEST_ROUND = select(
+    func.least(
+        func.coalesce(_SERVED, _LAST.scalar_subquery()),
+        _LAST.where(queued.BANK_ID == BANK).scalar_subquery(),
+    )
+)
 
 # Never opened: every job is written on the connection of the transaction that it belongs to.
 _app = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
@@ -25,21 +39,23 @@ class Lane(StrEnum):
 def enqueue(
     connection: Connection, bank_id: str, operation_id: str, lane: Lane, delay: float = 0
 ) -> None:
-    """The more of a bank's operations wait, the further back its next one starts."""
-    waiting = select(operations.c.id).where(
-        operations.c.bank_id == bank_id, operations.c.status == "pending"
-    )
-    ahead = connection.scalar(
-        select(func.count()).select_from(waiting.limit(_PRIORITY_LEVELS).subquery())
-    )
     job = _app.configure_task(
         TASK,
         queue=lane.value,
-        priority=-(ahead or 0),
-        schedule_in={"milliseconds": round(1000 * delay)},
-        connection=connection.connection.driver_connection,
+        priority=_next_round(connection, bank_id, lane),
+        schedule_in={"milliseconds": round(1000 * delay)} if delay else None,
+        connection=driver_of(connection),
     )
     try:
         job.defer(bank_id=bank_id, operation_id=operation_id)
     except ConnectorException as error:  # psycopg's own error is the one that `Database` knows
         raise error.__cause__ or error from None
+
+
+def _next_round(connection: Connection, bank_id: str, lane: Lane) -> int:
+    """Banks take turns. A priority is a round, counted downwards, with one job for each bank.
+
+    A job joins the round after the one being served, or after its bank's last if that is later.
+    """
+    latest = connection.scalar(_LATEST_ROUND, {"bank": bank_id, "lane": lane.value})
+    return max((latest or 0) - 1, _LAST_PRIORITY)

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import timedelta
 
-from sqlalchemy import Connection, Text, and_, cast, column, delete, exists, func, select, table
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy import Connection, and_, delete, exists, func, select
 
 from lorebank.jobs.queue import Lane, enqueue
 from lorebank.services import Services
-from lorebank.store import banks
+from lorebank.store import banks, queued
 from lorebank.store.sql import among
 from lorebank.store.tables import backlog, operations
 
@@ -18,12 +17,9 @@ KEEP_COMPLETED = timedelta(days=7)
 KEEP_UNFINISHED = timedelta(days=90)  # failed or cancelled
 
 _BATCH = 2000
-_JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
 _its = operations.c
 
-_QUEUED = select(_JOBS.c.args["bank_id"].astext, _JOBS.c.args["operation_id"].astext).where(
-    cast(_JOBS.c.status, Text) == "todo"
-)
+_QUEUED = select(queued.BANK_ID, queued.OPERATION_ID).where(queued.WAITING)
 _JOBLESS = select(_its.bank_id, _its.id).where(_its.status == "pending").except_(_QUEUED)
 _OUTDATED = and_(_its.status == "completed", _its.updated_at < func.now() - KEEP_COMPLETED) | and_(
     _its.status.in_(("failed", "cancelled")),

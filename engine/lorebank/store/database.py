@@ -34,7 +34,7 @@ class Database:
     def read(self, **settings: str) -> Iterator[Connection]:
         """One snapshot of the database. Call no model while it is open."""
         with self._translated(), self._readers.begin() as connection:
-            tune(connection, **_PLANNER, **settings)
+            tune(connection, **_PLANNER | settings)
             yield connection
 
     @contextmanager

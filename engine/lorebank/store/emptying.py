@@ -2,13 +2,11 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, Table, Text, cast, column, delete, func, select, table
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy import Connection, Table, delete, func, select
 
+from lorebank.store import queued
 from lorebank.store.tables import BANK_TABLES, documents, entities, memories, model_versions
 from lorebank.types.forget import Forgotten
-
-_JOBS = table("procrastinate_jobs", column("args", JSONB), column("status"))
 
 
 def empty(connection: Connection, bank_id: str, keep: Collection[str] = ()) -> None:
@@ -16,8 +14,7 @@ def empty(connection: Connection, bank_id: str, keep: Collection[str] = ()) -> N
     for owned in reversed(BANK_TABLES):
         if owned.name not in keep:
             connection.execute(delete(owned).where(owned.c.bank_id == bank_id))
-    queued = cast(_JOBS.c.status, Text) == "todo"
-    connection.execute(delete(_JOBS).where(_JOBS.c.args["bank_id"].astext == bank_id, queued))
+    connection.execute(delete(queued.jobs).where(queued.WAITING, bank_id == queued.BANK_ID))
 
 
 def contents(connection: Connection, bank_id: str) -> Forgotten:

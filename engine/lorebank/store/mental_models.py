@@ -32,11 +32,10 @@ def withdraw(connection: Connection, bank_id: str, memory_ids: Collection[str]) 
 def answered(bank_id: str) -> Statement:
     """The bank's models, each with its current answer if it has one."""
     current = and_(
-        model_versions.c.bank_id == mental_models.c.bank_id,
-        model_versions.c.id == mental_models.c.version_id,
+        model_versions.c.bank_id == bank_id, model_versions.c.id == mental_models.c.version_id
     )
     return (
-        select(mental_models, *(model_versions.c[name] for name in _ANSWER), *_sources())
+        select(mental_models, *(model_versions.c[name] for name in _ANSWER), *_sources(bank_id))
         .select_from(mental_models.outerjoin(model_versions, current))
         .where(mental_models.c.bank_id == bank_id)
     )
@@ -53,7 +52,7 @@ def change(connection: Connection, model: Record, **fields: Any) -> None:
 
 def history(connection: Connection, model: Record) -> Sequence[Record]:
     """Newest first."""
-    versions = select(model_versions, *_sources()).where(_versions_of(model))
+    versions = select(model_versions, *_sources(model.bank_id)).where(_versions_of(model))
     return connection.execute(versions.order_by(model_versions.c.created_at.desc())).all()
 
 
@@ -84,11 +83,11 @@ def _versions_of(model: Record) -> ColumnElement[bool]:
     return and_(model_versions.c.bank_id == model.bank_id, model_versions.c.model_id == model.id)
 
 
-def _sources() -> tuple[ColumnElement[Any], ColumnElement[Any]]:
+def _sources(bank_id: str) -> tuple[ColumnElement[Any], ColumnElement[Any]]:
     """A version's `source_ids`, and the `memory_ids` among them that it cites."""
     link = model_sources.c
     own = select(func.json_agg(aggregate_order_by(link.memory_id, link.citation))).where(
-        link.bank_id == model_versions.c.bank_id, link.version_id == model_versions.c.id
+        link.bank_id == bank_id, link.version_id == model_versions.c.id
     )
     cited = own.where(link.citation.is_not(None))
     return (

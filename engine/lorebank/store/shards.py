@@ -31,7 +31,9 @@ def shard(connection: Connection, count: int) -> list[str]:
     """Copy those tables to the data nodes, and name them. `drop_copies` must follow."""
     allow_schema_changes(connection)
     for name in (names := unsharded(connection)):
-        connection.execute(_FIRST if name == banks.name else _BESIDE, {"name": name, "count": count})
+        connection.execute(
+            _FIRST if name == banks.name else _BESIDE, {"name": name, "count": count}
+        )
     return names
 
 

@@ -1,5 +1,6 @@
 """Reclaim the space of deleted rows, while reads and writes go on."""
 
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -8,11 +9,14 @@ from psycopg.sql import SQL, Identifier
 from lorebank.errors import ConflictError, SetupError, UnavailableError
 from lorebank.store.database import Database
 from lorebank.store.ids import hash64
-from lorebank.store.tables import metadata
+from lorebank.store.shards import shard_count
+from lorebank.store.tables import BANK_TABLES, metadata
 from lorebank.types.forget import Compacted, TableSize
 
 _TABLES = (*metadata.tables, "procrastinate_jobs", "procrastinate_events")
 _LOCK = hash64("lorebank.compact")
+_SIZE = "SELECT pg_total_relation_size(%s::regclass)"
+_SHARDED_SIZE = "SELECT citus_total_relation_size(%s::regclass)"
 _UNFINISHED = """
     SELECT relname FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
     WHERE indrelid = %s::regclass AND NOT indisvalid AND relname ~ '_cc(new|old)[0-9]*$'
@@ -20,13 +24,14 @@ _UNFINISHED = """
 
 
 def compact(database: Database) -> Compacted:
-    """Neither statement can run in a transaction, so this has a connection of its own."""
+    """Neither statement can run in a transaction, so this has connections of its own."""
+    connect = partial(psycopg.connect, database.url, autocommit=True, prepare_threshold=None)
+    with database.read() as reading:
+        sharded = [each.name for each in BANK_TABLES if shard_count(reading, each.name)]
     try:
-        with psycopg.connect(database.url, autocommit=True, prepare_threshold=None) as connection:
-            if not _value(connection, "SELECT pg_try_advisory_lock(%s)", _LOCK):
-                raise ConflictError("the database is already being compacted")
-            sizes = [_compact(connection, table) for table in _TABLES]
-            _value(connection, "SELECT pg_advisory_unlock(%s)", _LOCK)
+        with connect() as guard, guard.transaction(), connect() as connection:
+            _lock(guard)
+            sizes = [_compact(connection, table, sharded=table in sharded) for table in _TABLES]
     except psycopg.errors.InsufficientPrivilege as error:
         raise SetupError(f"compaction must run as the tables' owner: {error}") from error
     except psycopg.OperationalError as error:
@@ -39,9 +44,17 @@ def compact(database: Database) -> Compacted:
     )
 
 
-def _compact(connection: psycopg.Connection[Any], table: str) -> TableSize:
+def _lock(guard: psycopg.Connection[Any]) -> None:
+    """A transaction holds it: behind a pooler, a session's lock would pass to another client."""
+    if not _value(guard, "SELECT pg_try_advisory_xact_lock(%s)", _LOCK):
+        raise ConflictError("the database is already being compacted")
+    # This also frees the last statement's snapshot, which REINDEX would wait for.
+    guard.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+
+
+def _compact(connection: psycopg.Connection[Any], table: str, *, sharded: bool) -> TableSize:
     """Indexes come first: vacuuming an HNSW index that is full of dead rows is slow."""
-    size = "SELECT pg_total_relation_size(%s::regclass)"
+    size = _SHARDED_SIZE if sharded else _SIZE
     before = _value(connection, size, table)
     for (leftover,) in connection.execute(_UNFINISHED, [table]).fetchall():
         connection.execute(SQL("DROP INDEX CONCURRENTLY {}").format(Identifier(leftover)))

@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from lorebank.errors import NotFoundError
 from lorebank.services import Services
@@ -23,13 +23,7 @@ _ROWS = 500
 _SEND_HEADER = 4  # bytes before the numbers in pgvector's binary form
 _LINE_BREAKS = str.maketrans({mark: f"\\u{ord(mark):04x}" for mark in "\x85\u2028\u2029"})
 
-_MODEL = embedders.c.id == vectors.c.embedder_id
-_COMPUTED: dict[str, ColumnElement[Any]] = {
-    "searchable": memories.c.length.is_not(None),
-    "model": select(embedders.c.name).where(_MODEL).scalar_subquery(),
-    "dimensions": select(embedders.c.dimensions).where(_MODEL).scalar_subquery(),
-    "float16": func.halfvec_send(vectors.c.embedding),
-}
+Computed = dict[str, ColumnElement[Any]]
 
 
 def export_to_path(services: Services, bank_id: str, path: Path) -> Moved:
@@ -56,18 +50,33 @@ def export_bank(services: Services, bank_id: str, file: IO[bytes]) -> Moved:
             raise NotFoundError(f"there is no bank {bank_id!r}")
         header = {"format": FORMAT, "version": VERSION, "bank_id": bank_id}
         _write(file, "header", {**header, "exported_at": datetime.now(UTC).isoformat()})
+        computed = _computed(connection)
         for kind in KINDS:
-            for fields in _records(connection, bank_id, kind):
+            for fields in _records(connection, bank_id, kind, computed):
                 _write(file, kind.name, fields)
                 counts[kind.name] += 1
     _write(file, "end", {"records": counts})
     return Moved(bank_id=bank_id, records=counts)
 
 
-def _records(connection: Connection, bank_id: str, kind: Kind) -> Iterator[dict[str, Any]]:
+def _computed(connection: Connection) -> Computed:
+    """The fields that are no column. Embedders are not joined: they are not on a bank's shard."""
+    known = connection.execute(select(embedders)).all()
+    embedder = vectors.c.embedder_id
+    return {
+        "searchable": memories.c.length.is_not(None),
+        "model": case({row.id: row.name for row in known}, value=embedder),
+        "dimensions": case({row.id: row.dimensions for row in known}, value=embedder),
+        "float16": func.halfvec_send(vectors.c.embedding),
+    }
+
+
+def _records(
+    connection: Connection, bank_id: str, kind: Kind, computed: Computed
+) -> Iterator[dict[str, Any]]:
     table = kind.table
     columns = [
-        (_COMPUTED[name] if name in _COMPUTED else table.c[COLUMNS.get(name, name)]).label(name)
+        (computed[name] if name in computed else table.c[COLUMNS.get(name, name)]).label(name)
         for name in kind.fields.model_fields
     ]
     own = select(*columns).where(table.c.bank_id == bank_id).order_by(*table.primary_key)

@@ -16,22 +16,22 @@ from lorebank.settings import Settings
 _MAJOR = 18
 _OLDEST_MAJOR = 17  # the first with the builtin C.UTF-8 locale
 _SPECS = (f"postgresql {_MAJOR}.*", "pgvector >=0.8")
-_PROGRAMS = ("postgres", "initdb", "pg_dump", "pg_restore")
+_PROGRAMS = ("postgres", "initdb")
 _SYSTEM_CACHE = Path("/var/cache/lorebank")
 _LONGEST_CACHE = 200  # bytes; conda patches the path into fields of 255 inside the programs
 _SHELL_SYNTAX = frozenset('"$`\\\n')  # initdb hands its own path to a shell, in double quotes
 
 
 def postgres_bin(settings: Settings) -> Path:
-    """The folder that holds `postgres`, `initdb`, `pg_dump` and `pg_restore`."""
+    """The folder that holds `postgres` and `initdb`."""
     if settings.postgres_bin:
         return _checked(settings.postgres_bin)
     return conda.install(_cache(settings) / f"postgres-{_MAJOR}", _SPECS) / "bin"
 
 
-def major_version(folder: Path, name: str = "postgres") -> int:
-    """The major version of one of the programs in `folder`."""
-    program = folder / name
+def major_version(folder: Path) -> int:
+    """The major version of the programs in `folder`."""
+    program = folder / "postgres"
     result = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
     if found := re.search(r"\(PostgreSQL\) (\d+)", result.stdout):
         return int(found[1])
