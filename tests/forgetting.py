@@ -4,6 +4,8 @@ import io
 import json
 from collections import Counter
 
+import psycopg
+
 from lorebank.text.terms import terms
 from support import sql
 
@@ -58,9 +60,15 @@ def previewed(call, engine, bank, **arguments):
 
 def assert_consistent(engine, bank):
     """The keyword index and every count are what the stored texts imply."""
+    with psycopg.connect(engine.settings.database_url.get_secret_value()) as connection:
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ  # a job may be writing
+        _assert_consistent(connection, bank)
 
+
+def _assert_consistent(connection, bank):
     def rows(columns, table, rest=""):
-        return sql(engine, f"SELECT {columns} FROM {table} WHERE bank_id = %s {rest}", bank)
+        query = f"SELECT {columns} FROM {table} WHERE bank_id = %s {rest}"
+        return connection.execute(query, [bank]).fetchall()
 
     indexed = rows("id, text", "memories", "AND length IS NOT NULL")
     found = {key: Counter(terms(text)) for key, text in indexed}

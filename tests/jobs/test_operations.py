@@ -171,8 +171,8 @@ def test_a_failing_embedder_loses_nothing_and_mixes_no_vectors(new_database, llm
         assert (passages(memory, bank), sql(memory, "TABLE vectors")) == (lines, [])
         llm.on_embeddings(vectors_for)
         assert finish(memory, retained).status == "completed"
-        pairs = "SELECT text, embedding::real[] FROM memories JOIN vectors ON memory_id = id"
-        stored = dict(sql(memory, pairs))
+        pairs = "SELECT text, embedding::real[] FROM memories JOIN vectors USING (bank_id)"
+        stored = dict(sql(memory, pairs + " WHERE memory_id = id"))
     for line, vector in zip(lines, vectors_for(lines), strict=True):
         assert np.allclose(stored[line], vector / np.linalg.norm(vector), atol=0.01)
 

@@ -23,8 +23,9 @@ random = np.random.default_rng(7)
 
 
 @pytest.fixture(scope="module")
-def engine(new_database):
-    with Lorebank(database_url=new_database(), worker=False) as memory:
+def engine(plain_database):
+    """Not on Citus, whose coordinator does not count the rows that its nodes read."""
+    with Lorebank(database_url=plain_database(), worker=False) as memory:
         for table in metadata.tables:
             sql(memory, f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         yield memory

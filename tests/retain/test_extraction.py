@@ -146,8 +146,9 @@ def test_causes_link_only_facts_that_were_kept(thinking, llm, bank):
     llm.on("Extraction", {"facts": claims})
     thinking.retain(bank, f"{storm} {outage}")
     links = (
-        "SELECT cause.text, effect.text FROM causes JOIN memories cause ON cause.id = cause_id "
-        "JOIN memories effect ON effect.id = effect_id WHERE causes.bank_id = %s"
+        "SELECT cause.text, effect.text FROM causes JOIN memories cause USING (bank_id) "
+        "JOIN memories effect USING (bank_id) "
+        "WHERE bank_id = %s AND cause.id = cause_id AND effect.id = effect_id"
     )
     assert sql(thinking, links, bank) == [(storm, outage)]
 

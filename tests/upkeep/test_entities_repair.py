@@ -13,8 +13,8 @@ def about(text, *names, **fields):
 
 def mentioning(memory, bank, entity_id):
     assert_consistent(memory, bank)
-    found = "SELECT text FROM mentions JOIN memories ON id = memory_id WHERE entity_id = %s"
-    return [text for (text,) in sql(memory, found + " ORDER BY id", entity_id)]
+    found = "SELECT text FROM mentions JOIN memories USING (bank_id) WHERE id = memory_id"
+    return [text for (text,) in sql(memory, found + " AND entity_id = %s ORDER BY id", entity_id)]
 
 
 def test_queries_and_later_retains_honour_an_alias(memory, bank):

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, column, func, select, table
 from lorebank.admin.findings import Finding
 from lorebank.errors import SetupError
 from lorebank.models.embedder import Embedder
+from lorebank.store import shards
 from lorebank.store.migrate import require_recent_pgvector, revision_in, revisions
 from lorebank.store.tables import operations
 from lorebank.store.vectors import Space, banks_outside, find_space
@@ -20,12 +21,16 @@ _EXTENSIONS = table(
     column("installed_version"),
 )
 
+_LINKS = func.citus_check_cluster_node_health().table_valued("to_nodename", "to_nodeport", "result")
+_BROKEN = _LINKS.c.result.is_(False)
+
 
 def check_database(connection: Connection, embedder: Embedder | None) -> Iterator[Finding]:
     yield _server(connection)
     yield _pgvector(connection)
     yield (schema := _schema(connection))
     if schema.verdict == "ok":
+        yield from _shards(connection)
         yield from _operations(connection)
         if embedder:
             yield _vectors(connection, embedder)
@@ -65,6 +70,17 @@ def _schema(connection: Connection) -> Finding:
         return Finding("schema", "warning", "no tables yet. Starting `memory-api` makes them")
     advice = f"The next start migrates it to {latest}, so run `memory-api backup` first"
     return Finding("schema", "warning", f"{found}. {advice}")
+
+
+def _shards(connection: Connection) -> Iterator[Finding]:
+    if not (count := shards.shard_count(connection)):
+        return
+    links = connection.execute(select(_LINKS.c.to_nodename, _LINKS.c.to_nodeport).where(_BROKEN))
+    if down := sorted({f"{host}:{port}" for host, port in links}):
+        advice = "Its banks are unavailable until it is back"
+        yield Finding("shards", "problem", f"no answer from {', '.join(down)}. {advice}")
+    else:
+        yield Finding("shards", "ok", f"{count}, and every node answers")
 
 
 def _operations(connection: Connection) -> list[Finding]:

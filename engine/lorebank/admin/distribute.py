@@ -1,23 +1,25 @@
 """Shard a database by bank, over the data nodes of a Citus cluster."""
 
+import time
 from contextlib import closing
 from typing import NamedTuple
 
-from sqlalchemy import Connection, column, exc, func, select, table
+from psycopg.errors import DeadlockDetected, LockNotAvailable
+from sqlalchemy import Connection, Text, cast, column, exc, func, select, table
 
 from lorebank.errors import ConflictError, SetupError
 from lorebank.settings import Settings
 from lorebank.store import shards
 from lorebank.store.database import Database, tune
 from lorebank.store.migrate import SETUP_LOCK, migrate
-from lorebank.store.tables import BANK_TABLES
 
 DEFAULT_SHARDS = 32
+_PAUSE_SECONDS = 0.5
 
 _EXTENSIONS = table("pg_extension", column("extname"))
 _NODES = table("pg_dist_node", column("noderole"), column("isactive"), column("shouldhaveshards"))
 _DATA_NODES = select(func.count()).where(
-    _NODES.c.noderole == "primary", _NODES.c.isactive, _NODES.c.shouldhaveshards
+    cast(_NODES.c.noderole, Text) == "primary", _NODES.c.isactive, _NODES.c.shouldhaveshards
 )
 
 
@@ -28,7 +30,7 @@ class Distributed(NamedTuple):
 
 
 def distribute(settings: Settings, count: int | None = None) -> Distributed:
-    """Safe to run again. Writes wait while the rows are copied, and reads go on."""
+    """All or nothing. Writes wait while the rows are copied, and reads go on."""
     if not settings.database_url:
         raise SetupError(
             "the embedded database cannot be distributed. Set LOREBANK_DATABASE_URL to a Citus "
@@ -39,24 +41,36 @@ def distribute(settings: Settings, count: int | None = None) -> Distributed:
             nodes = _data_nodes(connection)
         migrate(database)
         try:
-            return _shard(database, count, nodes)
+            with database.write() as connection:
+                return _shard(connection, count, nodes)
         except exc.DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
-            raise SetupError(f"Citus refused ({cause}). Mend that, and run this again") from None
+            raise SetupError(f"Citus refused ({cause}); nothing was distributed") from None
 
 
-def _shard(database: Database, wanted: int | None, nodes: int) -> Distributed:
-    """The copies go in a transaction of their own: its locks clash with reads, and it may lose."""
-    with database.write() as connection:
-        tune(connection, statement_timeout="0")
-        connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
-        count = shards.shard_count(connection) or wanted or DEFAULT_SHARDS
-        if wanted and wanted != count:
-            raise ConflictError(f"the database has {count} shards already; leave --shards out")
-        changed = bool(shards.shard(connection, count))
-    with database.write() as connection:
-        shards.drop_copies(connection, [each.name for each in BANK_TABLES])
-    return Distributed(count, nodes, changed)
+def _shard(connection: Connection, wanted: int | None, nodes: int) -> Distributed:
+    tune(connection, statement_timeout="0")
+    connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
+    count = shards.shard_count(connection) or wanted or DEFAULT_SHARDS
+    if wanted and wanted != count:
+        raise ConflictError(f"the database has {count} shards already; leave --shards out")
+    copied = shards.shard(connection, count)
+    while not _switch_over(connection, copied):
+        time.sleep(_PAUSE_SECONDS)
+    return Distributed(count, nodes, changed=bool(copied))
+
+
+def _switch_over(connection: Connection, copied: list[str]) -> bool:
+    """This shuts readers out until the commit. It gives way before it could deadlock with one."""
+    try:
+        with connection.begin_nested():
+            tune(connection, lock_timeout="100ms")
+            shards.drop_copies(connection, copied)
+    except exc.OperationalError as error:
+        if not isinstance(error.orig, LockNotAvailable | DeadlockDetected):
+            raise
+        return False
+    return True
 
 
 def _data_nodes(connection: Connection) -> int:

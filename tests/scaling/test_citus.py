@@ -1,0 +1,237 @@
+"""`memory-api db distribute`. All but the refusals need the cluster of LOREBANK_TEST_CITUS_URL."""
+
+import json
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+from sqlalchemy import event
+
+from citus import SHARDS, run
+from faults.make_fixtures import BANK, FIXTURES
+from faults.processes import scripted_models
+from forgetting import assert_consistent, snapshot
+from lorebank import ConflictError, Lorebank, Settings, SetupError
+from lorebank.admin.backup import backup
+from lorebank.admin.distribute import distribute
+from lorebank.admin.doctor import diagnose
+from lorebank.admin.restore import restore
+from lorebank.recall import semantic
+from lorebank.store.tables import BANK_TABLES
+from serving import MEMORY_API, environment
+from support import eventually, sql
+
+BANKS = [BANK, *(f"pier-{number}" for number in range(8))]
+QUERIES = ("Why was the ferry cancelled in April 2024?", "What does Ida Voss play?", "crate 7")
+EVERYTHING = {
+    "query_timestamp": "2030-01-01",
+    "window": 1,
+    "include": {"source_facts": True, "chunks": True},
+}
+SHARDED = "SELECT logicalrelid::text, colocationid FROM pg_dist_partition"
+HOLDERS = "SELECT DISTINCT nodename, nodeport FROM pg_dist_shard_placement"
+
+
+def command(*arguments, **settings):
+    line = [MEMORY_API, "db", "distribute", *arguments]
+    return subprocess.run(line, env=environment(**settings), capture_output=True, text=True)
+
+
+def test_the_embedded_database_is_refused_before_it_is_made(tmp_path):
+    refused = command(data_dir=tmp_path / "data")
+    assert refused.returncode == 1 and "Set LOREBANK_DATABASE_URL to a Citus" in refused.stderr
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_postgres_without_citus_is_refused_and_left_as_it_was(plain_database):
+    with pytest.raises(SetupError, match="lacks the Citus extension"):
+        distribute(Settings(database_url=(url := plain_database())))
+    assert run(url, "SELECT to_regclass('banks')") == [(None,)]
+
+
+def test_a_cluster_without_data_nodes_is_refused(cluster):
+    run(url := cluster.database(nodes=0), "UPDATE pg_dist_node SET shouldhaveshards = false")
+    with pytest.raises(SetupError, match="citus_add_node"):
+        distribute(Settings(database_url=url))
+
+
+def assert_sharded(url):
+    tables, groups = zip(*run(url, SHARDED), strict=True)
+    assert sorted(tables) == sorted(table.name for table in BANK_TABLES)
+    assert len(set(groups)) == 1
+    for table in tables:
+        assert run(url, "SELECT pg_relation_size(%s::regclass)", table) == [(0,)], "a copy is left"
+
+
+@pytest.fixture(scope="module")
+def models(server):
+    return {**scripted_models(server), "reranker_timeout": 60}
+
+
+@contextmanager
+def filled(url, models):
+    """An engine whose banks have rows in every table."""
+    restore(Settings(database_url=url), max(FIXTURES.glob("*.sql.gz")))
+    with Lorebank(database_url=url, worker=False, **models) as memory:
+        for bank in BANKS[1:]:
+            memory.retain(bank, [f"Ida Voss put crate {n} on {bank}." for n in range(12)])
+        yield memory
+
+
+def recalls(memory):
+    return [
+        memory.recall(bank, query, budget=budget, **EVERYTHING).model_dump()
+        for bank in BANKS
+        for query, budget in zip(QUERIES, ("low", "mid", "low"), strict=True)
+    ]
+
+
+@contextmanager
+def in_use(memory, bank):
+    """Retains and recalls go on during the block. None may fail, and none may be lost."""
+    stopping = threading.Event()
+
+    def write():
+        count = 0
+        while not stopping.wait(0.05):
+            memory.retain(bank, f"bale {(count := count + 1)} is dry.", extract=False)
+        return count
+
+    def read():
+        while not stopping.wait(0.05):
+            assert memory.recall(BANK, QUERIES[1], budget="low").results
+
+    with ThreadPoolExecutor() as pool:
+        writing, reading = pool.submit(write), pool.submit(read)
+        try:
+            yield
+        finally:
+            stopping.set()
+    reading.result()
+    assert memory.memories.list(bank).total == writing.result() > 0
+    assert_consistent(memory, bank)
+
+
+def test_recall_is_the_same_after_distributing_and_after_adding_a_node(cluster, models):
+    url = cluster.database(nodes=len(cluster.data_nodes) - 1)
+    with filled(url, models) as memory:
+        before, records = recalls(memory), snapshot(memory, BANK)
+        assert all(each["results"] for each in before)
+
+        with in_use(memory, "during-distribution"):
+            done = command("--shards", "6", database_url=url)
+        assert done.stdout.startswith("The database is now in 6 shards"), done.stderr
+        assert_sharded(url)
+        assert sorted(run(url, HOLDERS)) == sorted(cluster.data_nodes[:-1])
+        assert (recalls(memory), snapshot(memory, BANK)) == (before, records)
+
+        with in_use(memory, "during-rebalancing"):
+            run(url, "SELECT citus_add_node(%s, %s)", *cluster.data_nodes[-1])
+            run(url, "SELECT citus_rebalance_start()")
+            run(url, "SELECT citus_rebalance_wait()")
+        assert sorted(run(url, HOLDERS)) == sorted(cluster.data_nodes)
+        assert (recalls(memory), snapshot(memory, BANK)) == (before, records)
+
+    assert not distribute(memory.settings).changed
+    with pytest.raises(ConflictError, match="6 shards already"):
+        distribute(memory.settings, 7)
+
+
+def test_a_long_read_delays_the_switch_and_is_not_disturbed(cluster, models):
+    url = cluster.database()
+    refused = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'vectors'::regclass"
+    with filled(url, models) as memory, ThreadPoolExecutor() as pool:
+        with psycopg.connect(url) as reader:
+            vectors = reader.execute("SELECT count(*) FROM vectors").fetchall()
+            distributing = pool.submit(distribute, memory.settings, 2)
+            eventually(lambda: run(url, refused), seconds=120)
+            assert reader.execute("SELECT count(*) FROM banks").fetchall() == [(len(BANKS),)]
+            assert memory.recall(BANK, QUERIES[1], budget="low").results
+            assert not distributing.done()
+        assert distributing.result().changed
+    assert_sharded(url)
+    assert run(url, "SELECT count(*) FROM vectors") == vectors
+
+
+@pytest.fixture(scope="module")
+def sharded(cluster, models):
+    with filled(cluster.sharded_database(), models) as memory:
+        yield memory
+
+
+def test_later_migrations_shard_their_tables(cluster, models):
+    url = cluster.sharded_database()
+    assert "mental_models" not in dict(run(url, SHARDED))
+    Lorebank(database_url=url, worker=False, **models).close()
+    assert_sharded(url)
+
+
+def test_a_backup_moves_between_a_cluster_and_one_postgres(
+    sharded, plain_database, models, tmp_path
+):
+    assert_sharded(sharded.settings.database_url.get_secret_value())  # it was restored into
+    backup(sharded.settings, file := tmp_path / "backup")
+    restore(Settings(database_url=(url := plain_database())), file)
+    with Lorebank(database_url=url, worker=False, **models) as single:
+        assert recalls(single) == recalls(sharded)
+
+
+def test_the_doctor_counts_the_shards(sharded):
+    settings = sharded.settings.model_copy(update={"llm_base_url": None, "llm_model": None})
+    assert ("shards", "ok", f"{SHARDS}, and every node answers") in diagnose(settings)
+
+
+@contextmanager
+def explained(memory):
+    """The plan of each statement that reads, under the settings that it runs with."""
+    plans, readers = [], memory._services.database._readers
+
+    def explain(connection, cursor, statement, values, *_):
+        plan = cursor.connection.execute(f"EXPLAIN (FORMAT JSON) {statement}", values)
+        plans.append(plan.fetchone()[0][0]["Plan"])
+
+    event.listen(readers, "before_cursor_execute", explain)
+    yield plans
+    event.remove(readers, "before_cursor_execute", explain)
+
+
+def shards_read(plan):
+    """None unless one node does all the work, with no part of it planned on its own."""
+    query = plan.get("Distributed Query", {})
+    return query["Job"]["Task Count"] if query.keys() == {"Job"} else None
+
+
+@pytest.mark.parametrize("exact_rows", [semantic.EXACT_ROWS, 0])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"also_banks": BANKS[1:3], "budget": "high", "trace": True},
+        {"tags": ["sea"], "as_of": "2030-01-01", "since": "2020-01-01", "metadata": {}},
+        {"explain": "01900000-0000-7000-8000-000000000000", "strategies": ["keyword"]},
+    ],
+)
+def test_each_statement_of_a_recall_goes_to_one_shard(sharded, options, exact_rows, monkeypatch):
+    monkeypatch.setattr(semantic, "EXACT_ROWS", exact_rows)
+    with explained(sharded) as plans:
+        for query in QUERIES:
+            sharded.recall(BANK, query, **EVERYTHING, **options)
+    assert len(plans) > 10
+    assert [shards_read(plan) for plan in plans] == [1] * len(plans)
+
+
+def test_a_statement_that_names_no_bank_would_be_noticed(sharded):
+    ((plans,),) = sql(sharded, "EXPLAIN (FORMAT JSON) SELECT id FROM memories")
+    assert shards_read(plans[0]["Plan"]) == SHARDS
+
+
+def test_the_nodes_plan_with_the_coordinators_settings(sharded, monkeypatch):
+    """Left to itself, a node would read tables this small from end to end."""
+    monkeypatch.setattr(semantic, "EXACT_ROWS", 0)
+    with explained(sharded) as plans:
+        sharded.recall(BANK, QUERIES[0])
+    assert "vectors_hnsw_" in json.dumps(plans)
+    assert "Seq Scan" not in json.dumps(plans)
