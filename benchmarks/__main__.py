@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import quality, scale, speed
+from benchmarks.capacity import capacity
 from benchmarks.corpus import read_corpus
 from benchmarks.extraction import extraction
 from benchmarks.servers import lorebank
+from benchmarks.workers import draining
 
-PARTS = ("quality", "strategies", "one-by-one", "extraction", "speed", "scale")
+USUAL = ("quality", "strategies", "one-by-one", "extraction", "speed", "scale", "workers")
+PARTS = (*USUAL, "capacity")  # which takes most of an hour to fill, and 7 GB
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("corpora", nargs="+", type=Path, help="the first should be conversations")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=USUAL)
     parser.add_argument("--peer", help="the URL of a Hindsight server to compare speed with")
     parser.add_argument("--peer-command", help="starts the peer, so that its restart is timed too")
     parser.add_argument("--data", type=Path, help="keeps the loaded banks for the next run")
@@ -45,6 +48,10 @@ def run(arguments: argparse.Namespace, data: Path) -> Iterator[tuple[str, qualit
     if "scale" in parts:
         scale.prepare(data, first)
         yield "scale", scale.scale(data, first)
+    if "workers" in parts:
+        yield "workers", draining(first)
+    if "capacity" in parts:
+        yield "capacity", capacity(data, first)
 
 
 def main() -> None:

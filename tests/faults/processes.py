@@ -93,10 +93,10 @@ def fragile():
     """Makes a worker impatient, and gives it a crash such as a native library might have."""
     sound = LLM.ask
 
-    def ask(self, system, user, *rest):
+    def ask(self, system, user, *rest, **options):
         if "poison" in user:
             os.kill(os.getpid(), signal.SIGKILL)
-        return sound(self, system, user, *rest)
+        return sound(self, system, user, *rest, **options)
 
     LLM.ask = ask
     ledger.LEASE_SECONDS, ledger.RETRY_SECONDS, worker._CHORE_SECONDS = 3.0, (0.1,), 0.2

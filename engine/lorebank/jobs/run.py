@@ -48,6 +48,10 @@ class Run:
     def operation_id(self) -> str:
         return self.lease.operation_id
 
+    def shrunk(self, size: int) -> int:
+        """Halved for each failure after the first: a slow model may need less at a time."""
+        return size >> max(self.failures - 1, 0)
+
     def waiting(self, step: str, limit: int) -> Sequence[Record]:
         """The first memories in this operation's backlog for a step."""
         with self.services.database.read() as connection:
@@ -71,7 +75,7 @@ class Run:
             raise SetupError("this operation needs an LLM; set LOREBANK_LLM_BASE_URL or _API_KEY")
         usage = Usage()
         try:
-            return self.services.llm.ask(system, user, reply, usage)
+            return self.services.llm.ask(system, user, reply, usage, party=self.bank_id)
         finally:
             self.active_at = time.monotonic()
             self._record(purpose, asdict(usage))

@@ -1,8 +1,8 @@
 """Threads that cannot keep a process from ending."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,3 +21,10 @@ def in_background(work: Callable[[], T], name: str) -> Future[T]:
 
     threading.Thread(target=settle, name=f"lorebank-{name}", daemon=True).start()
     return future
+
+
+def at_once(works: Iterable[Callable[[], T]], name: str) -> list[T]:
+    """Each has ended by the time this returns or raises."""
+    futures = [in_background(work, name) for work in works]
+    wait(futures)
+    return [future.result() for future in futures]

@@ -12,6 +12,7 @@ from lorebank.errors import ModelError, SetupError
 from lorebank.models import replies
 from lorebank.models.dialect import Dialect, Prompt
 from lorebank.models.endpoint import Endpoint, RateLimitedError, Refusal, TooLongError
+from lorebank.models.slots import Slots
 from lorebank.settings import Settings
 from lorebank.text.clean import clean_json
 
@@ -57,16 +58,24 @@ class LLM:
 
     def __init__(self, endpoint: Endpoint, dialect: Dialect, concurrency: int) -> None:
         self._endpoint, self._dialect = endpoint, dialect
-        self._slots = threading.BoundedSemaphore(concurrency)
+        self._slots = Slots(concurrency)
         self._lock = threading.Lock()
         self.total = Usage()
 
     def ask(
-        self, system: str, user: str, reply: type[T], usage: Usage, *, max_tokens: int | None = None
+        self,
+        system: str,
+        user: str,
+        reply: type[T],
+        usage: Usage,
+        *,
+        max_tokens: int | None = None,
+        party: str | None = None,
     ) -> T:
-        """Ask for an instance of a pydantic model."""
+        """Ask for an instance of a pydantic model. When calls must wait, parties take turns."""
         schema = replies.tightened(reply.model_json_schema())
-        value = self._complete(Prompt(system, user, reply.__name__, schema, max_tokens), usage)
+        prompt = Prompt(system, user, reply.__name__, schema, max_tokens)
+        value = self._complete(prompt, usage, party)
         try:
             return reply.model_validate(value)
         except ValidationError as error:
@@ -96,8 +105,8 @@ class LLM:
         """Release the connections."""
         self._endpoint.close()
 
-    def _complete(self, prompt: Prompt, usage: Usage) -> Any:
-        with self._slots:
+    def _complete(self, prompt: Prompt, usage: Usage, party: str | None = None) -> Any:
+        with self._slots.taken(party):
             completion = _read(self._send(prompt))
         self._count(completion.usage or _Bill(), usage)
         if not completion.choices:

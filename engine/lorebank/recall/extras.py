@@ -72,7 +72,7 @@ def source_facts(
 ) -> dict[str, list[Memory]]:
     """The facts of each observation."""
     ids = [f.candidate.id for f in chosen if f.loaded.memory.origin == "consolidated"]
-    pairs = scope.run(connection, _grounds, ids=ids).all()
+    pairs = scope.run(connection, _grounds, ids=ids).all() if ids else ()
     loaded = load(connection, scope, {fact_id for _, fact_id in pairs})
     found = defaultdict(list)
     for observation_id, fact_id in pairs:

@@ -1,7 +1,6 @@
 """Have the LLM extract facts from the passages that wait for it."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from lorebank.jobs.queue import Lane
 from lorebank.jobs.run import Run, Step
-from lorebank.jobs.threads import in_background
+from lorebank.jobs.threads import at_once
 from lorebank.models.llm import TooLongError
 from lorebank.retain.checking import Fact, check
 from lorebank.retain.facts import write_facts
@@ -47,7 +46,7 @@ class _Call:
 def _extract_waiting(run: Run) -> bool:
     """Make as many calls at once as the LLM allows. Each commits by itself."""
     settings = run.services.settings
-    size = settings.llm_batch_tokens >> max(run.failures - 1, 0)  # a slow model may need less
+    size = run.shrunk(settings.llm_batch_tokens)
     rows = run.waiting(backlog.EXTRACT, settings.llm_concurrency * (size // _LINE_TOKENS + 1))
     if not rows:
         return False
@@ -62,10 +61,7 @@ def _extract_waiting(run: Run) -> bool:
             _Call(system, _earlier(connection, batch[0]), [Excerpt.whole(row) for row in batch])
             for batch in islice(_batches(rows, size), settings.llm_concurrency)
         ]
-    made = [in_background(partial(_extract, run, call), "extract") for call in calls]
-    wait(made)
-    for call in made:
-        call.result()
+    at_once((partial(_extract, run, call) for call in calls), "extract")
     return True
 
 

@@ -41,7 +41,7 @@ def _consolidate_waiting(run: Run) -> bool:
             return False
         taken, shown = [row.id for row in rows], list[Record]()
         if banks.config_of(connection, run.bank_id).enable_observations:
-            room = MOST_SHOWN >> max(run.failures - 1, 0)
+            room = run.shrunk(MOST_SHOWN)
             taken, shown = _batch(connection, run.services.space, rows, max(room, 2))
     _write(run, taken, shown, _ask(run, shown, taken))
     return True

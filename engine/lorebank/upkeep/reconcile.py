@@ -1,14 +1,13 @@
 """Compare new facts with their neighbours: a repeat adds evidence, and a conflict supersedes."""
 
 from collections.abc import Sequence
-from concurrent.futures import wait
 from functools import partial
 
 from sqlalchemy import Connection
 
 from lorebank.jobs.queue import Lane
 from lorebank.jobs.run import Run, Step
-from lorebank.jobs.threads import in_background
+from lorebank.jobs.threads import at_once
 from lorebank.models.llm import TooLongError
 from lorebank.store import backlog, banks, grounds
 from lorebank.store.sql import Record
@@ -37,9 +36,8 @@ def _reconcile_waiting(run: Run) -> bool:
     if not waiting:
         return False
     facts, calls = _plan(run, in_order(row for row in waiting if row.tags == waiting[0].tags))
-    made = [in_background(partial(_ask, run, pairs), "reconcile") for pairs in calls if pairs]
-    wait(made)
-    findings = believed(judged for call in made for judged in call.result())
+    answers = at_once((partial(_ask, run, pairs) for pairs in calls if pairs), "reconcile")
+    findings = believed(judged for answer in answers for judged in answer)
     with run.write() as connection:
         _write(connection, run.bank_id, facts, findings)
     return True
@@ -56,7 +54,7 @@ def _plan(run: Run, waiting: Sequence[Record]) -> tuple[list[Record], list[list[
     Two waiting facts are compared once, at the later one's turn.
     """
     settings = run.services.settings
-    size = settings.llm_batch_tokens >> max(run.failures - 1, 0)  # a slow model may need less
+    size = run.shrunk(settings.llm_batch_tokens)
     calls: list[list[Pair]] = [[]]
     used = 0
     with run.services.database.read() as connection:
