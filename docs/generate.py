@@ -59,7 +59,8 @@ def commands(command: Any = None, name: str = "memory-api") -> str:
         else [f"`{each.name.upper()}`", each.help or ""]
         for each in command.params
     ]
-    own = f"### `{name}`\n\n{command.help}\n\n{table(['Argument', 'Meaning'], rows)}\n"
+    arguments = f"{table(['Argument', 'Meaning'], rows)}\n" if rows else ""
+    own = f"### `{name}`\n\n{command.help}\n\n{arguments}"
     inner = getattr(command, "commands", {})
     return own + "".join(commands(each, f"{name} {word}") for word, each in inner.items())
 

@@ -2,10 +2,10 @@
 
 import os
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from lorebank import Settings
 from lorebank.store import migrate, shards
@@ -52,6 +52,19 @@ class Cluster:
             migrate.upgrade(writing, migrate.revisions()[0])
             shards.shard(writing, SHARDS)
         return url
+
+    @contextmanager
+    def node_down(self, url, node):
+        """The node drops its connections to this one database, and takes no new ones."""
+        name = conninfo_to_dict(url)["dbname"]
+        admin = make_conninfo(self._url, host=node[0], port=node[1])
+        run(admin, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        try:
+            ending = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+            run(admin, f"{ending} WHERE datname = %s", name)
+            yield
+        finally:
+            run(admin, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
     def close(self):
         for name in self._names:

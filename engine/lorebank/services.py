@@ -1,9 +1,10 @@
 """The database and the models, opened once and handed to every part of the engine."""
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
+from lorebank.errors import UnavailableError
 from lorebank.models.calibration import usual_cosines
 from lorebank.models.embedder import Embedder, load_embedder
 from lorebank.models.language import Language
@@ -37,7 +38,8 @@ def open_services(settings: Settings, closing: ExitStack) -> Services:
     migrate(database)
     embedder = load_embedder(settings)
     space = space_of(database, embedder)
-    _warn_of_other_models(database, space)
+    with suppress(UnavailableError):  # one data node's outage must not keep a server from starting
+        _warn_of_other_models(database, space)
     reranker = load_reranker(settings)
     return Services(settings, database, embedder, space, reranker, Language(settings), llm)
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psycopg
 import pytest
@@ -14,7 +14,7 @@ from citus import SHARDS, run
 from faults.make_fixtures import BANK, FIXTURES
 from faults.processes import scripted_models
 from forgetting import assert_consistent, snapshot
-from lorebank import ConflictError, Lorebank, Settings, SetupError
+from lorebank import ConflictError, Lorebank, Settings, SetupError, UnavailableError
 from lorebank.admin.backup import backup
 from lorebank.admin.distribute import distribute
 from lorebank.admin.doctor import diagnose
@@ -33,6 +33,7 @@ EVERYTHING = {
 }
 SHARDED = "SELECT logicalrelid::text, colocationid FROM pg_dist_partition"
 HOLDERS = "SELECT DISTINCT nodename, nodeport FROM pg_dist_shard_placement"
+HOME = f"{HOLDERS} WHERE shardid = get_shard_id_for_distribution_column('banks', %s::text)"
 
 
 def command(*arguments, **settings):
@@ -179,9 +180,33 @@ def test_a_backup_moves_between_a_cluster_and_one_postgres(
         assert recalls(single) == recalls(sharded)
 
 
+def shard_finding(memory):
+    settings = memory.settings.model_copy(update={"llm_base_url": None, "llm_model": None})
+    return next(each for each in diagnose(settings) if each.subject == "shards")
+
+
 def test_the_doctor_counts_the_shards(sharded):
-    settings = sharded.settings.model_copy(update={"llm_base_url": None, "llm_model": None})
-    assert ("shards", "ok", f"{SHARDS}, and every node answers") in diagnose(settings)
+    assert shard_finding(sharded) == ("shards", "ok", f"{SHARDS}, and every node answers")
+
+
+def test_a_data_nodes_outage_holds_up_only_its_own_banks(cluster, models):
+    url = cluster.sharded_database()
+    with Lorebank(database_url=url, worker=False, **models) as memory:
+        homes = {bank: run(url, HOME, bank)[0] for bank in BANKS}
+        lost, (spared, *_) = BANK, (bank for bank in BANKS if homes[bank] != homes[BANK])
+        held = [memory.retain(lost, f"crate {n} is here.", run_async=True) for n in range(30)]
+        with ExitStack() as closing:
+            with cluster.node_down(url, homes[lost]):
+                started = closing.enter_context(Lorebank(database_url=url, **models))
+                with pytest.raises(UnavailableError, match=f":{homes[lost][1]}"):
+                    started.recall(lost, "crate")
+                for number in range(10):
+                    last = started.retain(spared, f"bale {number} is dry.", run_async=True)
+                assert started.operations.wait(spared, last.operation_id, 20).status == "completed"
+                assert started.recall(spared, "bale").results
+                assert f"no answer from {homes[lost][0]}" in shard_finding(memory).detail
+            for each in held:
+                assert started.operations.wait(lost, each.operation_id).status == "completed"
 
 
 @contextmanager

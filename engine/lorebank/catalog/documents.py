@@ -20,7 +20,7 @@ from lorebank.types.forget import ForgetRequest
 from lorebank.types.pages import Page, TaggedListing
 from lorebank.upkeep.forget import remove
 
-_OWN = and_(memories.c.bank_id == documents.c.bank_id, memories.c.document_id == documents.c.id)
+_IN_DOCUMENT = memories.c.document_id == documents.c.id
 _PASSAGE = memories.c.ordinal.is_not(None)
 _WRITTEN = memories.c.lead + memories.c.text + memories.c.trail
 _NEWEST_FIRST = (documents.c.updated_at.desc(), documents.c.id)
@@ -34,7 +34,7 @@ class Documents:
         """Last changed first. The options are `TaggedListing`'s fields; `q` looks in the id."""
         listing = parse(TaggedListing, options)
         scope = scope_of(parse_bank_id(bank_id), listing, include_superseded=True)
-        tagged = exists().where(_OWN, scope.conditions.on(memories))
+        tagged = exists().where(_IN_DOCUMENT, scope.conditions.on(memories))
         found = select(documents.c.id).where(
             documents.c.bank_id == scope.bank_id,
             containing(listing.q, documents.c.id),
@@ -77,14 +77,15 @@ class Documents:
 
 
 def _summaries(bank_id: str, ids: Sequence[str]) -> Statement:
-    tags = select(func.unnest(memories.c.tags).label("tag")).where(_OWN, _PASSAGE).distinct()
-    length = select(func.coalesce(func.sum(func.length(_WRITTEN)), 0)).where(_OWN, _PASSAGE)
+    own = and_(memories.c.bank_id == bank_id, _IN_DOCUMENT)
+    tags = select(func.unnest(memories.c.tags).label("tag")).where(own, _PASSAGE).distinct()
+    length = select(func.coalesce(func.sum(func.length(_WRITTEN)), 0)).where(own, _PASSAGE)
     described = select(
         documents,
         func.array(tags.order_by("tag").scalar_subquery()).label("tags"),
         length.scalar_subquery().label("text_length"),
         select(func.count())
-        .where(_OWN)
+        .where(own)
         .correlate(documents)
         .scalar_subquery()
         .label("memory_unit_count"),

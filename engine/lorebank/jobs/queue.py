@@ -21,7 +21,7 @@ _LAST = select(func.min(jobs.c.priority)).where(*_IN_LANE)
 _LATEST_ROUND = select(
     func.least(
         func.coalesce(_SERVED, _LAST.scalar_subquery()),
-        _LAST.where(queued.BANK_ID == BANK).scalar_subquery(),
+        _LAST.where(queued.bank_of_job == BANK).scalar_subquery(),
     )
 )
 

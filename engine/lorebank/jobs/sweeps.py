@@ -19,7 +19,7 @@ KEEP_UNFINISHED = timedelta(days=90)  # failed or cancelled
 _BATCH = 2000
 _its = operations.c
 
-_QUEUED = select(queued.BANK_ID, queued.OPERATION_ID).where(queued.WAITING)
+_QUEUED = select(queued.bank_of_job, queued.operation_of_job).where(queued.WAITING)
 _JOBLESS = select(_its.bank_id, _its.id).where(_its.status == "pending").except_(_QUEUED)
 _OUTDATED = and_(_its.status == "completed", _its.updated_at < func.now() - KEEP_COMPLETED) | and_(
     _its.status.in_(("failed", "cancelled")),

@@ -14,7 +14,8 @@ from procrastinate.exceptions import ConnectorException
 
 from lorebank.errors import UnavailableError
 from lorebank.jobs import ledger
-from lorebank.jobs.queue import TASK, Lane
+from lorebank.jobs.queue import TASK, Lane, enqueue
+from lorebank.jobs.run import Run
 from lorebank.jobs.runner import Runner
 from lorebank.jobs.sweeps import sweeps
 from lorebank.jobs.threads import in_background
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25  # no LISTEN, which a pooler in transaction mode cannot carry
 DRAIN_SECONDS = 1.0
 _CHORE_SECONDS = 2.0
+_OUTAGE_SECONDS = 5.0
 
 T = TypeVar("T")
 Loop = Callable[[], Awaitable[None]]
@@ -90,18 +92,27 @@ class Worker:
                 await asyncio.sleep(_CHORE_SECONDS)
 
     async def _job(self, context: procrastinate.JobContext, /, **operation: Any) -> None:
+        lane = Lane(context.job.queue)
         try:
-            run = await _in_thread(partial(self._runner.claim, **operation))
+            run = await _in_thread(partial(self._claim, lane, **operation))
         except UnavailableError:
             await asyncio.sleep(_CHORE_SECONDS)  # rather than spin through the whole queue
             raise
         if not run:
             return
-        lanes = {Lane.QUICK, Lane(context.job.queue)}
-        perform = partial(self._runner.perform, run, lanes, take_turns=True)
+        perform = partial(self._runner.perform, run, {Lane.QUICK, lane}, take_turns=True)
         done = _in_thread(perform)
         while not (done.done() or run.stopped):  # a run that hangs is left behind
             await asyncio.wait([done], timeout=1)
+
+    def _claim(self, lane: Lane, bank_id: str, operation_id: str) -> Run | None:
+        """If only this bank's data node is down, its job makes way for those of other banks."""
+        try:
+            return self._runner.claim(bank_id, operation_id)
+        except UnavailableError:
+            with self._runner.services.database.write() as connection:
+                enqueue(connection, bank_id, operation_id, lane, _OUTAGE_SECONDS)
+            return None
 
 
 def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:

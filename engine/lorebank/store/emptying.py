@@ -14,7 +14,7 @@ def empty(connection: Connection, bank_id: str, keep: Collection[str] = ()) -> N
     for owned in reversed(BANK_TABLES):
         if owned.name not in keep:
             connection.execute(delete(owned).where(owned.c.bank_id == bank_id))
-    connection.execute(delete(queued.jobs).where(queued.WAITING, bank_id == queued.BANK_ID))
+    connection.execute(delete(queued.jobs).where(queued.WAITING, queued.bank_of_job == bank_id))
 
 
 def contents(connection: Connection, bank_id: str) -> Forgotten:

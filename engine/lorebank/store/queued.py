@@ -14,5 +14,5 @@ jobs = table(
 )
 
 WAITING = jobs.c.status == literal_column("'todo'")
-BANK_ID = jobs.c.args.op("->>", return_type=Text)(literal_column("'bank_id'"))
-OPERATION_ID = jobs.c.args.op("->>", return_type=Text)(literal_column("'operation_id'"))
+bank_of_job = jobs.c.args.op("->>", return_type=Text)(literal_column("'bank_id'"))
+operation_of_job = jobs.c.args.op("->>", return_type=Text)(literal_column("'operation_id'"))
