@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import quality, scale, speed
 from benchmarks.capacity import capacity
 from benchmarks.corpus import read_corpus
+from benchmarks.databases import side_by_side
 from benchmarks.extraction import extraction
 from benchmarks.servers import lorebank
 from benchmarks.workers import draining
@@ -20,10 +21,11 @@ PARTS = (*USUAL, "capacity")  # which takes most of an hour to fill, and 7 GB
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("corpora", nargs="+", type=Path, help="the first should be conversations")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=USUAL)
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=USUAL)
     parser.add_argument("--peer", help="the URL of a Hindsight server to compare speed with")
     parser.add_argument("--peer-command", help="starts the peer, so that its restart is timed too")
     parser.add_argument("--data", type=Path, help="keeps the loaded banks for the next run")
+    parser.add_argument("--databases", nargs="+", default=[], help="URLs of Postgres to compare")
     return parser.parse_args()
 
 
@@ -50,6 +52,8 @@ def run(arguments: argparse.Namespace, data: Path) -> Iterator[tuple[str, qualit
         yield "scale", scale.scale(data, first)
     if "workers" in parts:
         yield "workers", draining(first)
+    if arguments.databases:
+        yield "databases", side_by_side(arguments.databases, first[0])
     if "capacity" in parts:
         yield "capacity", capacity(data, first)
 

@@ -34,8 +34,8 @@ def capacity(data: Path, corpus: Sequence[Bank]) -> Figures:
         sizes["synthetic"] = _per_memory(services, _bytes(services))
         million, alone = (stack.enter_context(lorebank(data / n)) for n in ("million", "alone"))
         servers = {"real_alone": alone, "real_in_million": million}
-        for server in servers.values():  # let each finish loading spaCy before any timing
-            server.call("POST", "warm-up", "/memories", {"items": [{"content": "Hello."}]})
+        for server in servers.values():
+            server.warm_up()
         return {
             "bytes_per_memory": sizes,
             "retained_per_s": {name: round(load(each, real), 1) for name, each in servers.items()},

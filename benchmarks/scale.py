@@ -31,8 +31,8 @@ def scale(data: Path, corpus: Sequence[Bank]) -> Figures:
             stack.enter_context(lorebank(data / name)) for name in ("alone", "medium", "crowd")
         )
         services = stack.enter_context(opened(data / "crowd"))
-        for server in (alone, medium, crowd):  # let each finish loading spaCy before any timing
-            server.call("POST", "warm-up", "/memories", {"items": [{"content": "Hello."}]})
+        for server in (alone, medium, crowd):
+            server.warm_up()
         large = delays(
             queries[0::6],
             floor=partial(nearest, services, "big", by_index=True),

@@ -40,6 +40,10 @@ class Server:
     def recall(self, bank: str, query: str, **options: Any) -> Any:
         return self.call("POST", bank, "/memories/recall", {"query": query, **options})
 
+    def warm_up(self) -> None:
+        """Let it finish loading spaCy before any timing."""
+        self.call("POST", "warm-up", "/memories", {"items": [{"content": "Is Ada in Oslo?"}]})
+
     def holds(self, bank: str) -> bool:
         try:
             return bool(self.call("GET", bank, "/memories/list?limit=1")["items"])

@@ -39,7 +39,7 @@ def _measure(
 ) -> Figures:
     first = next(iter(banks.values()))
     with start() as server:
-        server.call("POST", "warm-up", "/memories", {"items": [{"content": _WARM_UP}]})
+        server.warm_up()
         figures: Figures = {"retain_items_per_s": round(load(server, first), 1)}
         ensure_loaded(server, banks.values())
         figures |= {name: delays(server, bank) for name, bank in banks.items()}
@@ -56,7 +56,7 @@ def _measure(
 
 def _writers(server: Server, bank: Bank) -> Figures:
     """What it costs that one bank's writers take turns. Each case has items of its own."""
-    server.call("POST", "warm-up", "/memories", {"items": [{"content": _WARM_UP}]})
+    server.warm_up()
     cases = {"1 writer": ["w"], "4 writers, one bank": ["w"] * 4, "4 writers, 4 banks": [*"wxyz"]}
     figures = {}
     for number, (case, names) in enumerate(cases.items()):

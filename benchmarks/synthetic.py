@@ -41,6 +41,8 @@ def ensure_filled(data: Path, corpus: Sequence[Bank], sizes: Mapping[str, int]) 
     """Make banks of these sizes in a data folder, unless an earlier run has."""
     if (done := data.with_suffix(".filled")).exists():
         return
+    if data.exists():
+        raise SystemExit(f"{data} is being filled, or was left half filled; then delete it")
     with opened(data) as services, _index_built_afterwards(services):
         sentences = _Sentences(services, corpus)
         for bank_id, count in sizes.items():

@@ -5,6 +5,7 @@ import time
 import psycopg
 from psycopg import sql as compose
 
+from lorebank.store import nearest
 from lorebank.store.tables import metadata
 
 
@@ -36,3 +37,9 @@ def tables_holding(engine, word):
         for name in (*metadata.tables, "procrastinate_jobs")
         if sql(engine, search.format(compose.Identifier(name)), f"%{word}%")
     ]
+
+
+def use_the_vector_index(monkeypatch):
+    """However small a bank is."""
+    monkeypatch.setattr(nearest, "EXACT_ROWS", 0)
+    monkeypatch.setattr(nearest, "STEP_COST", 0)

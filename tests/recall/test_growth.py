@@ -9,15 +9,14 @@ import pytest
 from sqlalchemy import event, insert
 
 from lorebank import Lorebank
-from lorebank.recall import semantic
 from lorebank.retain.index import Entry, index
 from lorebank.retain.passages import text_columns
-from lorebank.store import banks
+from lorebank.store import banks, nearest
 from lorebank.store.ids import new_id
 from lorebank.store.tables import memories, metadata
 from lorebank.store.vectors import hnsw_index
 from lorebank.text.names import Name
-from support import sql, texts
+from support import sql, texts, use_the_vector_index
 
 random = np.random.default_rng(7)
 
@@ -74,7 +73,7 @@ def test_the_shared_index_shortchanges_no_bank(engine, monkeypatch):
     fill(engine, "near", [f"c{n}" for n in range(30)], around(-query, 30, 0.5), tags=["rare"])
     options = {"strategies": ["semantic"], "budget": "low", "max_tokens": 10**6}
     exact = engine.recall("near", "tide tables", limit=10, **options).results
-    monkeypatch.setattr(semantic, "EXACT_ROWS", 0)
+    use_the_vector_index(monkeypatch)
     assert len(engine.recall("far", "tide tables", limit=20, **options).results) == 20
     assert len(engine.recall("near", "tide tables", limit=300, **options).results) == 300
     rare = {"tags": ["rare"], "tags_match": "any_strict"}
@@ -83,6 +82,20 @@ def test_the_shared_index_shortchanges_no_bank(engine, monkeypatch):
         indexed = engine.recall("near", "tide tables", limit=10, **options).results
     assert count() < 5000
     assert len({hit.id for hit in exact} & {hit.id for hit in indexed}) >= 8
+
+
+def test_a_bank_stops_using_the_index_when_others_crowd_it(plain_database, monkeypatch):
+    def pays(bank):
+        with memory._services.database.read() as connection:
+            return nearest.index_pays(connection, memory._services.space, bank, 300, depth=4)
+
+    monkeypatch.setattr(nearest, "EXACT_ROWS", 0)
+    with Lorebank(database_url=plain_database(), worker=False) as memory:
+        centre = embedded(memory, "tide")
+        fill(memory, "mine", [f"a{n}" for n in range(300)], around(centre, 300, 1))
+        assert pays("mine")
+        fill(memory, "other", [f"b{n}" for n in range(500)], around(centre, 500, 1))
+        assert not pays("mine")
 
 
 def test_thousands_of_banks_add_no_index_and_no_work(engine):

@@ -19,10 +19,9 @@ from lorebank.admin.backup import backup
 from lorebank.admin.distribute import distribute
 from lorebank.admin.doctor import diagnose
 from lorebank.admin.restore import restore
-from lorebank.recall import semantic
 from lorebank.store.tables import BANK_TABLES
 from serving import MEMORY_API, environment
-from support import eventually, sql
+from support import eventually, sql, use_the_vector_index
 
 BANKS = [BANK, *(f"pier-{number}" for number in range(8))]
 QUERIES = ("Why was the ferry cancelled in April 2024?", "What does Ida Voss play?", "crate 7")
@@ -229,7 +228,7 @@ def shards_read(plan):
     return query["Job"]["Task Count"] if query.keys() == {"Job"} else None
 
 
-@pytest.mark.parametrize("exact_rows", [semantic.EXACT_ROWS, 0])
+@pytest.mark.parametrize("by_index", [False, True])
 @pytest.mark.parametrize(
     "options",
     [
@@ -239,8 +238,9 @@ def shards_read(plan):
         {"explain": "01900000-0000-7000-8000-000000000000", "strategies": ["keyword"]},
     ],
 )
-def test_each_statement_of_a_recall_goes_to_one_shard(sharded, options, exact_rows, monkeypatch):
-    monkeypatch.setattr(semantic, "EXACT_ROWS", exact_rows)
+def test_each_statement_of_a_recall_goes_to_one_shard(sharded, options, by_index, monkeypatch):
+    if by_index:
+        use_the_vector_index(monkeypatch)
     with explained(sharded) as plans:
         for query in QUERIES:
             sharded.recall(BANK, query, **EVERYTHING, **options)
@@ -255,7 +255,7 @@ def test_a_statement_that_names_no_bank_would_be_noticed(sharded):
 
 def test_the_nodes_plan_with_the_coordinators_settings(sharded, monkeypatch):
     """Left to itself, a node would read tables this small from end to end."""
-    monkeypatch.setattr(semantic, "EXACT_ROWS", 0)
+    use_the_vector_index(monkeypatch)
     with explained(sharded) as plans:
         sharded.recall(BANK, QUERIES[0])
     assert "vectors_hnsw_" in json.dumps(plans)

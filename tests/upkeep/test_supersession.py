@@ -24,9 +24,8 @@ from changing import (
     stored,
 )
 from defaults import a_fact_a_sentence, fact
-from lorebank.upkeep import neighbours
 from scripted import Cut, Status
-from support import eventually, sql, tables_holding, texts
+from support import eventually, sql, tables_holding, texts, use_the_vector_index
 
 
 @pytest.fixture(autouse=True)
@@ -240,9 +239,10 @@ def test_a_neighbour_that_is_deleted_during_the_call_is_left_out(thinking, llm, 
     assert rooms(thinking, bank) == {"Ash"}
 
 
-@pytest.mark.parametrize("exact_rows", [2000, 0], ids=["by scan", "by index"])
-def test_the_prompt_does_not_grow_with_the_bank(thinking, llm, bank, monkeypatch, exact_rows):
-    monkeypatch.setattr(neighbours, "_EXACT_ROWS", exact_rows)
+@pytest.mark.parametrize("by_index", [False, True], ids=["by scan", "by index"])
+def test_the_prompt_does_not_grow_with_the_bank(thinking, llm, bank, monkeypatch, by_index):
+    if by_index:
+        use_the_vector_index(monkeypatch)
     thinking.retain(bank, [ELM, *(f"Standup covered ticket {n}." for n in range(40))])
     llm.requests.clear()
     thinking.retain(bank, ASH)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from lorebank.errors import ModelError
-from lorebank.recall import reply, semantic, trace
+from lorebank.recall import reply, trace
 from lorebank.recall.budgets import EFFORTS
 from lorebank.recall.fuse import fuse
 from lorebank.recall.gather import Gathered, gather
@@ -28,6 +28,7 @@ from lorebank.recall.shortlist import Finalist, load_finalists, reconsider_cut
 from lorebank.recall.stopwatch import Stopwatch
 from lorebank.recall.survey import Survey, survey
 from lorebank.services import Services
+from lorebank.store import nearest
 from lorebank.store.database import keep_plans, tune
 from lorebank.store.scope import Conditions, Scope
 from lorebank.text.tokens import estimate_tokens
@@ -130,7 +131,7 @@ class _Recall:
                 f"the bank {scope.bank_id!r} is not all embedded with {space.name}, so semantic "
                 "search misses some of it; run `memory-api reembed`"
             )
-        if scope.conditions.narrow and bank.size > semantic.EXACT_ROWS:
+        if scope.conditions.narrow and bank.size > nearest.EXACT_ROWS:
             tune(connection, plan_cache_mode="force_custom_plan")  # the filter's values matter
         probe = Probe(connection, scope, query, bank, self.effort, meaning)
         self._shortlist(probe, gather(probe, self.request, self.watch), found)

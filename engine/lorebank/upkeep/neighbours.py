@@ -1,5 +1,6 @@
 """The few facts of the same tags that a fact could be compared with, however large the bank."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from sqlalchemy import (
     true,
 )
 
-from lorebank.store.database import tune
+from lorebank.store import nearest
 from lorebank.store.sql import BANK, Record, Statement, rows_of
 from lorebank.store.tables import Id, banks, entities, memories, mentions, vectors
 from lorebank.store.vectors import Space, as_literal
@@ -25,7 +26,6 @@ _NEAREST = 16
 _RAREST_ENTITIES = 3
 _LATEST_MENTIONS = 8
 _MENTIONS_SCANNED = 400
-_EXACT_ROWS = 2000  # in a larger bank, the vector index is used
 
 _FACT: Any = bindparam("fact")
 
@@ -44,8 +44,7 @@ def neighbours(connection: Connection, space: Space, fact: Record) -> list[Neigh
     if (vector := connection.scalar(own, values)) is None:
         return [Neighbour(row, 1, True) for row in connection.execute(_unembedded(), values)]
     values["vector"] = as_literal(np.asarray(vector, np.float32))
-    size = connection.scalar(select(banks.c.memory_count).where(banks.c.bank_id == BANK), values)
-    near = _nearest(connection, space, values, by_index=space.indexed and (size or 0) > _EXACT_ROWS)
+    near = _nearest(connection, space, values)
     named = set(connection.scalars(_naming(), values))
     rows = connection.execute(_measured(space), {**values, "ids": list({*near, *named})})
     return [Neighbour(row, space.similarity(-row.distance), row.id in named) for row in rows]
@@ -64,17 +63,13 @@ def twins(connection: Connection, fact: Record, around: datetime, limit: int) ->
     return list(connection.execute(equal.order_by(gap, memories.c.id).limit(limit)))
 
 
-def _nearest(
-    connection: Connection, space: Space, values: dict[str, Any], *, by_index: bool
-) -> list[str]:
-    """All banks share the index, so it may give up early; a scan then finds the rest."""
-    if by_index:
-        tune(connection, enable_sort="off", **{"hnsw.iterative_scan": "relaxed_order"})
-        found = list(connection.scalars(_by_vector(space, True), values))
-        tune(connection, enable_sort="on")
-        if len(found) == _NEAREST:
-            return found
-    return list(connection.scalars(_by_vector(space, False), values))
+def _nearest(connection: Connection, space: Space, values: dict[str, Any]) -> list[str]:
+    def run(by_index: bool) -> Sequence[Record]:
+        return connection.execute(_by_vector(space, by_index), {**values, "depth": _NEAREST}).all()
+
+    size = connection.scalar(select(banks.c.memory_count).where(banks.c.bank_id == BANK), values)
+    pays = nearest.index_pays(connection, space, values["bank"], size or 0, _NEAREST)
+    return [row.memory_id for row in nearest.search(connection, run, _NEAREST, by_index=pays)]
 
 
 def _comparable(memory: FromClause) -> ColumnElement[bool]:
@@ -91,11 +86,7 @@ def _admit(memory_id: ColumnElement[str]) -> FromClause:
 
 @cache
 def _by_vector(space: Space, by_index: bool) -> Statement:
-    distance = space.distance(vectors, by_index=by_index).label("distance")
-    ranked = select(vectors.c.memory_id, distance).where(space.holds(vectors)).order_by(distance)
-    near = ranked.offset(0).subquery()
-    admitted = near.join(_admit(near.c.memory_id), true())
-    return select(near.c.memory_id).select_from(admitted).order_by(near.c.distance).limit(_NEAREST)
+    return nearest.statement(space, _admit, by_index=by_index)
 
 
 @cache
