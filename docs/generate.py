@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from typer.main import get_command
 
 from lorebank import Lorebank, Settings, types
+from lorebank.types.fields import Request
 from lorebank_api import cli
 from lorebank_api.app import create_app
 from lorebank_api.urls import BANK
@@ -29,15 +30,23 @@ def routes() -> str:
         for path, methods in paths.items()
         for method, route in methods.items()
     ]
-    return table(["Group", "Route", "What it does"], rows)
+    groups = [group for group, *_ in rows]
+    return table(["Group", "Route", "What it does"], sorted(rows, key=lambda r: groups.index(r[0])))
 
 
 def fields(name: str, without: str = "") -> str:
     """The fields of a public model, less those that it shares with another."""
     shared = properties(getattr(types, without)) if without else {}
+    model = getattr(types, name)
+    required = model.model_json_schema().get("required", ()) if issubclass(model, Request) else ()
     rows = [
-        [f"`{field}`", kind(schema), default(schema), schema.get("description", "")]
-        for field, schema in properties(getattr(types, name)).items()
+        [
+            f"`{field}`",
+            kind(schema),
+            "required" if field in required else default(schema),
+            schema.get("description", ""),
+        ]
+        for field, schema in properties(model).items()
         if field not in shared
     ]
     return table(["Field", "Type", "Default", "Notes"], rows)
@@ -54,7 +63,7 @@ def settings() -> str:
 def commands(command: Any = None, name: str = "memory-api") -> str:
     command = command or get_command(cli.app)
     rows = [
-        [f"`{'`, `'.join(each.opts + each.secondary_opts)}`", each.help or ""]
+        [f"`{'`, `'.join(each.opts + each.secondary_opts)}`", meaning(each)]
         if each.param_type_name == "option"
         else [f"`{each.name.upper()}`", each.help or ""]
         for each in command.params
@@ -63,6 +72,11 @@ def commands(command: Any = None, name: str = "memory-api") -> str:
     own = f"### `{name}`\n\n{command.help}\n\n{arguments}"
     inner = getattr(command, "commands", {})
     return own + "".join(commands(each, f"{name} {word}") for word, each in inner.items())
+
+
+def meaning(option: Any) -> str:
+    shown = not option.is_flag and option.default not in (None, "", (), [])
+    return f"{option.help or ''} Default: `{option.default}`." if shown else option.help or ""
 
 
 def properties(model: type[BaseModel]) -> dict[str, Any]:
@@ -78,7 +92,12 @@ def kind(schema: dict[str, Any]) -> str:
         return ", ".join(f"`{value}`" for value in values)
     if schema.get("type") == "array":
         return f"list of {kind(schema['items'])}"
-    return str(schema.get("format") or schema.get("type", "any"))
+    return str(schema.get("format") or schema.get("type", "any")) + bounds(schema)
+
+
+def bounds(schema: dict[str, Any]) -> str:
+    least, most = schema.get("minimum"), schema.get("maximum")
+    return f", {least:,.15g} to {most:,.15g}" if least is not None and most is not None else ""
 
 
 def default(schema: dict[str, Any]) -> str:

@@ -34,7 +34,7 @@ from lorebank_api.routes import (
     server,
     views,
 )
-from lorebank_api.urls import CheckedURLs
+from lorebank_api.urls import CheckedURLs, refuse_stray_parameters
 
 ROUTERS = (
     memories.router,
@@ -76,7 +76,10 @@ def create_app(memory: Lorebank, *, allow_open: bool = False) -> FastAPI:
             Middleware(BoundedBodies),
             Middleware(GuardedAlsoBanks),
         ],
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the spec; `Guard` checks it
+        dependencies=[
+            Depends(HTTPBearer(auto_error=False)),  # for the spec; `Guard` checks it
+            Depends(refuse_stray_parameters),
+        ],
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,  # or a DELETE with an empty id would be sent on to its parent

@@ -1,10 +1,13 @@
-"""The API's prefixes, and a check that a URL means the same after it is decoded."""
+"""The API's prefixes, and checks that a URL means what its sender meant."""
 
 import re
 from urllib.parse import unquote_to_bytes
 
+from fastapi import Request
+from fastapi.dependencies.utils import get_flat_params
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from lorebank import InvalidInputError
 from lorebank_api.errors import problem
 
 BANKS = "/v1/default/banks"
@@ -23,6 +26,19 @@ class CheckedURLs:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         fault = scope["type"] == "http" and _fault(scope["raw_path"], scope["query_string"])
         await (problem(400, fault) if fault else self._app)(scope, receive, send)
+
+
+async def refuse_stray_parameters(request: Request) -> None:
+    """To ignore `?preview=true` or `?tags=` would delete or show more than was meant."""
+    route = request.scope["route"]
+    if request.method == "GET" or not (request.query_params and route.include_in_schema):
+        return
+    known = {field.alias for field in get_flat_params(route.dependant)}
+    if stray := sorted(request.query_params.keys() - (known - request.path_params.keys())):
+        raise InvalidInputError(
+            f"this route takes no {stray[0][:100]!r} in its URL, so nothing was done. "
+            "If it has that option, it belongs in the body; see /docs"
+        )
 
 
 def _fault(raw_path: bytes, raw_query: bytes) -> str | None:

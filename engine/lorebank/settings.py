@@ -21,7 +21,7 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("lorebank"))
     """Holds the embedded database."""
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("lorebank"))
-    """Holds Postgres's binaries and the exported models. Safe to delete while nothing runs."""
+    """Holds Postgres's binaries and the prepared models. Safe to delete while nothing runs."""
     database_url: SecretStr | None = None
     """An external Postgres with pgvector 0.8 or later, in place of the embedded one."""
     postgres_bin: Path | None = None

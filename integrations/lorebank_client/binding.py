@@ -104,7 +104,7 @@ class Binding:
         return self._guarded("reflect", self._answer(query, options), None)
 
     def _delete(self, memory_id: str) -> Steps[bool]:
-        """Forget a memory. False if this binding sees none with that id in its own bank."""
+        """Forget a memory and what it replaced. False if this binding's own bank shows none."""
         return self._guarded(f"delete the memory {memory_id!r}", self._forget(memory_id), False)
 
     def _reset(self) -> Steps[bool]:
@@ -182,9 +182,18 @@ class Binding:
         with suppress(NotFoundError):
             memory = yield from api.memories.get(self.bank_id, memory_id)
             if not self.recall_tags or set(memory.tags) & set(self.recall_tags):
-                yield from api.forget(self.bank_id, memory_id=memory_id)
+                yield from self._forget_versions(memory_id)
                 return True
         return False
+
+    def _forget_versions(self, memory_id: str) -> Steps[None]:
+        """Forgetting a correction alone would bring back what it replaced."""
+        api = self._api()
+        chain = [each.id for each in (yield from api.history(self.bank_id, memory_id))]
+        earlier = chain[: chain.index(memory_id)] if memory_id in chain else []
+        for key in (*earlier, memory_id):
+            with suppress(NotFoundError):  # it went with an earlier one
+                yield from api.forget(self.bank_id, memory_id=key)
 
     def _recreate(self) -> Steps[bool]:
         banks = self._api().banks

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from serving import bank_url, client_for
 from support import eventually
 
 JSON = {"Content-Type": "application/json"}
+LONG = {"content": "x", "context": "x" * 8001}
 AWKWARD = {
     "dock\0 nine is shut": "dock nine is shut",
     "ferry late \ud83e": "ferry late \ufffd",
@@ -52,12 +54,39 @@ def refusal(response):
         ("POST", "/memories/recall", '{"query": "x", "user_id": "7"}', 422, "user_id"),
         ("PATCH", "/config", '{"updates": {"retain_chunk_size": 9}}', 422, "retain_chunk_size"),
         ("PUT", "", '{"disposition_empathy": 6}', 422, "disposition_empathy"),
+        ("POST", "/memories/recall?tags=a", '{"query": "x"}', 422, "no 'tags' in its URL"),
+        ("POST", "/import?replace=true&dry_run=true", "", 422, "no 'dry_run' in its URL"),
+        ("POST", "/memories", json.dumps({"items": [LONG]}), 422, "at most 8000 characters"),
         ("POST", "/extract", None, 501, "LOREBANK_LLM"),
     ],
 )
 def test_an_error_is_one_string_that_names_the_cause(http, bank, method, path, body, status, words):
     code, detail = refusal(http.request(method, bank_url(bank, path), content=body, headers=JSON))
     assert code == status and words in detail, detail
+
+
+def test_no_route_ignores_a_preview_in_its_url(http, bank):
+    http.post(bank_url(bank, "/memories"), json={"items": [{"content": "Ann has a cat."}]})
+    asked = 0
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        for method, route in methods.items():
+            if method == "get" or "preview" in [p["name"] for p in route.get("parameters", ())]:
+                continue
+            url = re.sub(r"{\w+}", "x", path.replace("{bank_id}", bank)) + "?preview=true"
+            code, detail = refusal(http.request(method, url, json={"everything": True}))
+            assert code == 422 and "'preview'" in detail, (method, path, detail)
+            asked += 1
+    assert asked > 25
+    assert http.get(bank_url(bank)).json()["fact_count"] == 1
+
+
+def test_an_upload_with_a_misspelt_field_stores_nothing(http, bank):
+    sent = http.post(
+        bank_url(bank, "/files"), files={"files": ("a.txt", b"Hi.")}, data={"tag": "x"}
+    )
+    code, detail = refusal(sent)
+    assert code == 422 and "no field 'tag'" in detail and "tags" in detail
+    assert http.get(bank_url(bank)).status_code == 404
 
 
 def test_a_body_that_is_not_marked_as_json_is_explained(http, bank):

@@ -80,6 +80,22 @@ def test_chinese_is_found_by_keyword_alone_and_by_default(memory, bank):
     assert max(hit.score for hit in memory.recall(bank, "火山喷发").results) < 0.2
 
 
+@pytest.mark.parametrize(
+    ("answer", "question"),
+    [
+        ("会议改到了星期五。", "会议是什么时候？"),
+        ("备用钥匙放在前台。", "请问备用钥匙在哪里"),
+        ("会議は金曜日に変更されました。", "会議はいつですか"),
+    ],
+)
+def test_the_words_that_ask_do_not_count_against_a_chinese_or_japanese_answer(
+    memory, bank, answer, question
+):
+    memory.retain(bank, [answer, "火山喷发了。", "電車が遅れています。"])
+    found = memory.recall(bank, question, min_score=0.2).results
+    assert [(hit.text, hit.score > 0.5) for hit in found] == [(answer, True)]
+
+
 CHAIN = [
     "The Halcyon prototype was designed by Imre Varga.",
     "Imre Varga now teaches at Lindqvist Academy.",

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from lorebank.types import Hit, Memory
 
 Query = Annotated[str, typer.Argument(help="The question, or - to read standard input.")]
-Budget = Annotated[Literal["low", "mid", "high"], typer.Option(help="How hard to look.")]
+Budget = Annotated[
+    Literal["low", "mid", "high"], typer.Option(help="How hard to look: low, mid or high.")
+]
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", help="Only memories with one of these tags.")
 ]
@@ -74,7 +76,8 @@ def reflect(
 
 
 def print_hit(hit: "Hit") -> None:
-    out.print(plain(f"{hit.score:.2f} ", "bold"), plain(f"{_day(hit)} ", "dim"), plain(hit.text))
+    text = "\n      ".join(line for line in hit.text.split("\n") if line.strip())
+    out.print(plain(f"{hit.score:.2f} ", "bold"), plain(f"{_day(hit)} ", "dim"), plain(text))
     if hit.path:
         steps = (
             f"{f'“{hop.text}”' if hop.text else 'the question'} → {hop.entity or hop.via}"

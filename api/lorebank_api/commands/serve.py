@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -30,8 +31,12 @@ def serve(
     no_worker: Annotated[
         bool, typer.Option("--no-worker", help="Leave queued work to `memory-api worker`.")
     ] = False,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Long-term memory for AI agents. With no command, serve the HTTP API."""
+    if show_version:
+        out.print(f"Lorebank {version('lorebank')}")
+        raise typer.Exit
     if context.invoked_subcommand:
         return
     # uvicorn raises the signal again once it has drained; the engine must still be closed.
@@ -100,6 +105,7 @@ def _greet(memory: "Lorebank", host: str, port: int) -> None:
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     settings = memory.settings
     lines = {
+        "Console": f"{url}/",
         "Docs": f"{url}/docs",
         "Keys": "none is asked for" if memory.keys.check(None) else "required",
         "Data": "LOREBANK_DATABASE_URL" if settings.database_url else settings.data_dir,
@@ -107,4 +113,4 @@ def _greet(memory: "Lorebank", host: str, port: int) -> None:
     }
     out.print(plain(f"Lorebank is serving on {url}", "bold"))
     for label, value in lines.items():
-        out.print(plain(f"  {label:<5}", "dim"), plain(value))
+        out.print(plain(f"  {label:<8}", "dim"), plain(value))

@@ -12,6 +12,8 @@ from lorebank_api.urls import BANK
 
 router = APIRouter(prefix=BANK, tags=["Documents"])
 
+_FIELDS = {"files", *types.IngestOptions.model_json_schema()["properties"]}
+
 
 @router.post("/files", summary="Ingest files")
 async def ingest(
@@ -27,8 +29,9 @@ async def ingest(
     run_async: Annotated[bool, Form(alias="async")] = False,
 ) -> types.IngestResult:
     """Each file becomes a document, known by the file's name. One that fails stops no other."""
-    if request.query_params:
-        raise InvalidInputError("send the options as fields of the form, not in the URL")
+    if stray := sorted((await request.form()).keys() - _FIELDS):
+        known = ", ".join(sorted(_FIELDS))
+        raise InvalidInputError(f"there is no field {stray[0][:100]!r}; the form takes {known}")
     call = partial(
         memory.ingest,
         bank_id,

@@ -21,6 +21,12 @@ _OF_TIME = frozenset(
         May june july august september october november december
     """)
 )
+# Chinese and Japanese have no spaces to find stop words by, and no answer repeats these.
+_ASKING = re.compile(
+    r"[是在]?(?:[为為]?什[么麼](?:[时時]候|地方)?|哪[里裡儿兒个個些]?|[谁誰]|怎[么麼][样樣]?|多少)"
+    r"|[请請][问問]|いつ|どこ|なぜ|どうして"
+    r"|(?:[吗嗎呢]|何?(?:です|でした|ます|ました)か)(?!\w)"
+)
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -39,7 +45,7 @@ class Query:
 
 
 def read_query(text: str, now: datetime, *, any_script: bool) -> Query:
-    distinct = list(dict.fromkeys(terms(text)))
+    distinct = list(dict.fromkeys(terms(_ASKING.sub(" ", text)) or terms(text)))
     window, understood = query_window(text, now), any_script or is_latin(text)
     only_period = all(term in _OF_TIME or term[0].isdigit() for term in distinct)
     keys = candidate_keys(text)

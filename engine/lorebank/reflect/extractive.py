@@ -16,7 +16,7 @@ from lorebank.types.recall import Hit
 from lorebank.types.reflect import BasedOn, ReflectRequest, ReflectResult
 
 _ANSWERS = 0.5
-_NOTE = "no LLM is set, so the text is quoted from the memories"
+_NOTE = "no LLM is set, so the memories can only be quoted"
 _NEAREST = f"{UNKNOWN} The nearest that it has:"
 _MARKER_TOKENS = 4
 _QUERY_TOKENS = 500

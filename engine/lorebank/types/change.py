@@ -44,6 +44,8 @@ class Correction(Request):
         for name, advice in _UNSUPPORTED.items():
             if isinstance(data, dict) and data.get(name) is not None:
                 raise ValueError(f"{name} is not supported: {advice}")
+        if isinstance(data, dict) and data.get("resolve_entities") is False:
+            raise ValueError("resolve_entities cannot be false: names always resolve to entities")
         return data
 
     @model_validator(mode="after")

@@ -33,7 +33,7 @@ _PLAIN_WORDS = {
     "tuple_type": "must be a list",
     "model_attributes_type": "must be an object",
     "too_short": "must hold at least {min_length}",
-    "too_long": "must hold at most {max_length} entries",
+    "too_long": "must hold at most {max_length} {units}",
 }
 
 MemoryType = Literal["world", "experience", "observation"]
@@ -188,7 +188,8 @@ def describe(problems: Any) -> str:
     lines = []
     for problem in [each for each in problems if not _knock_on(each, problems)][:5]:
         field = ".".join(str(part) for part in problem["loc"] if part != "body")
-        plain = _PLAIN_WORDS.get(problem["type"], "").format_map(problem.get("ctx", {}))
+        units = "characters" if isinstance(problem.get("input"), str) else "entries"
+        plain = _PLAIN_WORDS.get(problem["type"], "").format(**problem.get("ctx", {}), units=units)
         message = plain or problem["msg"].removeprefix("Value error, ")
         lines.append(f"{field}: {message}" if field else message)
     return clean("; ".join(lines))

@@ -49,7 +49,7 @@ def test_an_application_can_remember_recall_update_list_and_forget(cast, bank):
     newer = mine.update(saved.id, content="The ferry leaves at ten.")
     assert mine.recall(WHEN)[0].record.content == newer.content == "The ferry leaves at ten."
     assert mine.forget(record_ids=[newer.id]) == 1
-    assert "The ferry leaves at ten." not in held(bank)
+    assert not {FERRY, "The ferry leaves at ten."} & set(held(bank))
     assert not cast.llm.requests
 
 
