@@ -16,7 +16,7 @@ x-lorebank: &lorebank
   environment:
     LOREBANK_ADMIN_KEY: ${LOREBANK_ADMIN_KEY:?set it in .env, to the output of openssl rand -hex 24}
     LOREBANK_DATABASE_URL: postgresql://lorebank@postgres:5432/lorebank
-    # Apart from the URL, so that it may hold any character.
+    # Apart from the URL, where it would need escaping.
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, to the output of openssl rand -hex 24}
     # These come from .env or the shell, if they are set there.
     LOREBANK_POOL_SIZE:
@@ -35,6 +35,7 @@ x-lorebank: &lorebank
     LOREBANK_MAX_UPLOAD_MB:
     LOREBANK_MAX_QUEUED:
     LOREBANK_LOG_FORMAT:
+    HF_TOKEN:
 
 services:
   postgres:

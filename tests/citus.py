@@ -30,7 +30,7 @@ class Cluster:
         nodes = run(url, f"{_NODES} ORDER BY groupid")
         assert len(nodes) >= 3 and nodes[0][2] == 0, "it needs a coordinator and two data nodes"
         self.coordinator, *self.data_nodes = [(host, port) for host, port, _ in nodes]
-        self._url, self._names = url, []
+        self._url, self._names, self._roles = url, [], []
         self._urls = [url, *(make_conninfo(url, host=h, port=p) for h, p in self.data_nodes)]
 
     def database(self, nodes=None):
@@ -53,6 +53,16 @@ class Cluster:
             shards.shard(writing, SHARDS)
         return url
 
+    def owned_database(self):
+        """An empty one, with a URL for its owner, who is no superuser."""
+        url = self.database()
+        self._roles.append(name := conninfo_to_dict(url)["dbname"])
+        run(url, "CREATE EXTENSION vector")
+        run(url, f"CREATE ROLE {name} LOGIN PASSWORD '{name}'")
+        run(url, "INSERT INTO pg_dist_authinfo VALUES (0, %s, %s)", name, f"password={name}")
+        run(url, f"ALTER DATABASE {name} OWNER TO {name}")
+        return make_conninfo(url, user=name, password=name)
+
     @contextmanager
     def node_down(self, url, node):
         """The node drops its connections to this one database, and takes no new ones."""
@@ -67,6 +77,8 @@ class Cluster:
             run(admin, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
     def close(self):
-        for name in self._names:
-            for url in self._urls:
+        for url in self._urls:
+            for name in self._names:
                 run(url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+            for name in self._roles:
+                run(url, f"DROP ROLE IF EXISTS {name}")

@@ -1,8 +1,10 @@
 """How routes reach the engine: which instance, and on which threads."""
 
+from asyncio import Semaphore
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request, Response
@@ -20,6 +22,12 @@ class Threads:
     recall: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     keys: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     health: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
+    metrics: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
+    _shares: WeakValueDictionary[str, Semaphore] = field(default_factory=WeakValueDictionary)
+
+    def share(self, bank_id: str) -> Semaphore:
+        """Hold this to use `llm`. A bank's flood waits here, and leaves threads for other banks."""
+        return self._shares.setdefault(bank_id, Semaphore(24))
 
 
 async def _engine(request: Request) -> Lorebank:

@@ -1,6 +1,7 @@
 """The MCP tools. The URL names the bank, so a model cannot reach another."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import date, datetime
 from functools import partial
 from importlib.metadata import version
@@ -144,7 +145,8 @@ async def _call(
     call = partial(method, state.memory, bank_id, *arguments, **options)
     limiters = {"llm": state.threads.llm, "recall": state.threads.recall, None: None}
     try:
-        return await to_thread.run_sync(call, limiter=limiters[threads])
+        async with state.threads.share(bank_id) if threads == "llm" else nullcontext():
+            return await to_thread.run_sync(call, limiter=limiters[threads])
     except LorebankError as error:
         raise ToolError(str(error)) from None
 

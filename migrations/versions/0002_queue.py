@@ -48,8 +48,12 @@ SCRIPTS = (
     "03.04.00_50_post_add_retry_failed_job_procedure.sql",
 )
 
+# Every database has it, and Citus would let only a superuser say this.
+NEEDLESS = "CREATE EXTENSION IF NOT EXISTS plpgsql WITH SCHEMA pg_catalog;"
+
 
 def upgrade() -> None:
     connection = op.get_bind().execution_options(no_parameters=True)
     for name in SCRIPTS:
-        connection.exec_driver_sql((files("procrastinate.sql.migrations") / name).read_text())
+        script = (files("procrastinate.sql.migrations") / name).read_text()
+        connection.exec_driver_sql(script.replace(NEEDLESS, ""))

@@ -2,7 +2,9 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from lorebank import UnavailableError
@@ -185,10 +187,12 @@ def test_requests_that_wait_for_the_llm_delay_no_other(thinking_url, thinking, l
         try:
             bodies = [{"items": [{"content": f"crate {n} is full"}]} for n in range(45)]
             waiting = [pool.submit(http.post, retain, json=body) for body in bodies]
-            eventually(lambda: thinking.memories.list(bank).total >= 32)
+            eventually(lambda: thinking.memories.list(bank).total >= 24)
             assert http.post(recall, json={"query": "crate", "budget": "low"}).json()["results"]
             assert http.get("/health").json()["llm"] == "scripted"
-            assert http.get(bank_url(bank, "/stats")).json()["total_nodes"] == 32
+            assert http.get(bank_url(bank, "/stats")).json()["total_nodes"] == 24
+            unknown = http.post(bank_url("other", "/reflect"), json={"query": "Who?"})
+            assert unknown.json()["known"] is False
             assert http.post(retain, json={**bodies[0], "async": True}).status_code == 200
             assert not any(each.done() for each in waiting)
         finally:
@@ -203,3 +207,13 @@ def test_openapi_describes_every_route_and_the_error_shape(http):
         assert route["summary"] and route["tags"]
         assert set(route["responses"]) == {"200", "4XX", "5XX"}
         assert "Problem" in json.dumps(route["responses"]["4XX"])
+
+
+def test_health_is_answered_while_every_readers_connection_is_taken(http, memory):
+    with ExitStack() as taken:
+        for _ in range(memory.settings.pool_size):
+            taken.enter_context(memory._services.database.read())
+        for _ in range(3):
+            with pytest.raises(httpx.ReadTimeout):
+                http.get("/metrics", timeout=0.1)
+        assert http.get("/health/ready", timeout=5).status_code == 200

@@ -169,6 +169,23 @@ def test_later_migrations_shard_their_tables(cluster, models):
     assert_sharded(url)
 
 
+def test_a_role_that_only_owns_the_database_can_distribute_restore_and_migrate(cluster, models):
+    settings = Settings(database_url=(url := cluster.owned_database()))
+    assert distribute(settings, 2).changed
+    restore(settings, min(FIXTURES.glob("*.sql.gz")))
+    assert_sharded(url)
+    with Lorebank(database_url=url, worker=False, **models) as memory:
+        assert memory.recall(BANK, QUERIES[1]).results
+        assert shard_finding(memory).verdict == "ok"
+
+
+def test_a_node_that_does_not_answer_is_named_before_anything_is_done(cluster):
+    url, (host, port) = cluster.database(), cluster.data_nodes[0]
+    with cluster.node_down(url, (host, port)), pytest.raises(SetupError, match=f"{host}:{port}"):
+        distribute(Settings(database_url=url))
+    assert run(url, "SELECT to_regclass('banks')") == [(None,)]
+
+
 def test_a_backup_moves_between_a_cluster_and_one_postgres(
     sharded, plain_database, models, tmp_path
 ):

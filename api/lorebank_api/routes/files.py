@@ -42,4 +42,5 @@ async def ingest(
         extract=extract,
         run_async=run_async,
     )
-    return await to_thread.run_sync(call, limiter=limits.llm)
+    async with limits.share(bank_id):
+        return await to_thread.run_sync(call, limiter=limits.llm)

@@ -36,8 +36,10 @@ async def retain(
     bank_id: str, body: types.RetainRequest, memory: Engine, limits: Limits
 ) -> Response:
     """Remember texts, and make the bank if it is new."""
-    waits_for_llm = body.extract and not (body.run_async or body.wait)
-    return await answer(limits.llm if waits_for_llm else None, memory.retain, bank_id, body)
+    if body.run_async or body.wait or not body.extract:
+        return await answer(None, memory.retain, bank_id, body)
+    async with limits.share(bank_id):
+        return await answer(limits.llm, memory.retain, bank_id, body)
 
 
 @router.post("/reflect", summary="Reflect", response_model=types.ReflectResult)
@@ -45,7 +47,8 @@ async def reflect(
     bank_id: str, body: types.ReflectRequest, memory: Engine, limits: Limits
 ) -> Response:
     """Answer a question from memory, with citations."""
-    return await answer(limits.llm, memory.reflect, bank_id, body)
+    async with limits.share(bank_id):
+        return await answer(limits.llm, memory.reflect, bank_id, body)
 
 
 @router.get("/memories/list", summary="List memories")

@@ -23,5 +23,5 @@ async def ready(memory: Engine, limits: Limits) -> Response:
 @router.get("/metrics")
 async def metrics(request: Request, limits: Limits) -> Response:
     registry = request.app.state.metrics.registry
-    text = await to_thread.run_sync(generate_latest, registry, limiter=limits.health)
+    text = await to_thread.run_sync(generate_latest, registry, limiter=limits.metrics)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

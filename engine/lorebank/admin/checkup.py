@@ -21,19 +21,20 @@ _EXTENSIONS = table(
     column("installed_version"),
 )
 
-_LINKS = func.citus_check_cluster_node_health().table_valued("to_nodename", "to_nodeport", "result")
-_BROKEN = _LINKS.c.result.is_(False)
-
 
 def check_database(connection: Connection, embedder: Embedder | None) -> Iterator[Finding]:
     yield _server(connection)
     yield _pgvector(connection)
     yield (schema := _schema(connection))
-    if schema.verdict == "ok":
-        yield from _shards(connection)
-        yield from _operations(connection)
-        if embedder:
-            yield _vectors(connection, embedder)
+    if schema.verdict != "ok":
+        return
+    if count := shards.shard_count(connection):
+        yield (nodes := _shards(connection, count))
+        if nodes.verdict != "ok":
+            return
+    yield from _operations(connection)
+    if embedder:
+        yield _vectors(connection, embedder)
 
 
 def _server(connection: Connection) -> Finding:
@@ -72,15 +73,11 @@ def _schema(connection: Connection) -> Finding:
     return Finding("schema", "warning", f"{found}. {advice}")
 
 
-def _shards(connection: Connection) -> Iterator[Finding]:
-    if not (count := shards.shard_count(connection)):
-        return
-    links = connection.execute(select(_LINKS.c.to_nodename, _LINKS.c.to_nodeport).where(_BROKEN))
-    if down := sorted({f"{host}:{port}" for host, port in links}):
-        advice = "Its banks are unavailable until it is back"
-        yield Finding("shards", "problem", f"no answer from {', '.join(down)}. {advice}")
-    else:
-        yield Finding("shards", "ok", f"{count}, and every node answers")
+def _shards(connection: Connection, count: int) -> Finding:
+    if faults := shards.node_faults(connection):
+        advice = "Its banks are unavailable, and operations and vectors were not checked"
+        return Finding("shards", "problem", f"{'; '.join(faults)}. {advice}")
+    return Finding("shards", "ok", f"{count}, and every node answers")
 
 
 def _operations(connection: Connection) -> list[Finding]:

@@ -10,13 +10,12 @@ from sqlalchemy import Connection, Text, cast, column, exc, func, select, table
 from lorebank.errors import ConflictError, SetupError
 from lorebank.settings import Settings
 from lorebank.store import shards
-from lorebank.store.database import Database, tune
-from lorebank.store.migrate import SETUP_LOCK, migrate
+from lorebank.store.database import Database, tune, words_of
+from lorebank.store.migrate import SETUP_LOCK, extension_version, migrate
 
 DEFAULT_SHARDS = 32
 _PAUSE_SECONDS = 0.5
 
-_EXTENSIONS = table("pg_extension", column("extname"))
 _NODES = table("pg_dist_node", column("noderole"), column("isactive"), column("shouldhaveshards"))
 _DATA_NODES = select(func.count()).where(
     cast(_NODES.c.noderole, Text) == "primary", _NODES.c.isactive, _NODES.c.shouldhaveshards
@@ -44,8 +43,9 @@ def distribute(settings: Settings, count: int | None = None) -> Distributed:
             with database.write() as connection:
                 return _shard(connection, count, nodes)
         except exc.DBAPIError as error:
-            cause = str(error.orig).partition("\n")[0]
-            raise SetupError(f"Citus refused ({cause}); nothing was distributed") from None
+            raise SetupError(
+                f"Citus refused ({words_of(error)}); nothing was distributed"
+            ) from None
 
 
 def _shard(connection: Connection, wanted: int | None, nodes: int) -> Distributed:
@@ -74,11 +74,14 @@ def _switch_over(connection: Connection, copied: list[str]) -> bool:
 
 
 def _data_nodes(connection: Connection) -> int:
-    if not connection.scalar(select(func.count()).where(_EXTENSIONS.c.extname == "citus")):
+    if not extension_version(connection, "citus"):
         raise SetupError(
             "this database lacks the Citus extension. On every node, install Citus, put it first "
             "in shared_preload_libraries, and run CREATE EXTENSION citus in this database"
         )
     if not (nodes := connection.execute(_DATA_NODES).scalar_one()):
         raise SetupError("this Citus cluster has no data node; add each with citus_add_node()")
+    if faults := shards.node_faults(connection):
+        advice = "Each node needs pgvector, and must let this role log in from the coordinator"
+        raise SetupError(f"{'; '.join(faults)}. {advice}")
     return nodes

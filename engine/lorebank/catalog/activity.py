@@ -32,7 +32,7 @@ class Meter:
     def _open(self) -> dict[str, int]:
         counting = select(func.count()).select_from(operations)
         try:
-            with self._services.database.read() as connection:
+            with self._services.database.read(statement_timeout="3s") as connection:
                 return {
                     status: connection.execute(counting.filter_by(status=status)).scalar_one()
                     for status in ("pending", "processing")

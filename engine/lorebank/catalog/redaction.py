@@ -37,7 +37,7 @@ def screen_query(database: Database, bank_id: str, request: Q) -> Q:
 
 
 def _wanted(database: Database, *bank_ids: str) -> bool:
-    with database.glance() as connection:
+    with database.read() as connection:
         return any(config_of(connection, bank_id).redact_credentials for bank_id in bank_ids)
 
 

@@ -39,7 +39,10 @@ class Database:
 
     @contextmanager
     def glance(self) -> Iterator[Connection]:
-        """For looking up a row: it costs no transaction, and does not queue behind the readers."""
+        """A look that costs no transaction, and does not queue behind the readers.
+
+        Read no bank's rows with it: a data node that hangs would hold up every key's check.
+        """
         with self._translated(), self._glances.connect() as connection:
             yield connection
 
@@ -106,8 +109,7 @@ class Database:
                 raise UnavailableError(
                     "the database's disk is full. Free some space and try again"
                 ) from error
-            words = str(cause).partition("\n")[0]
-            raise UnavailableError(f"the database is unavailable: {words}") from error
+            raise UnavailableError(f"the database is unavailable: {words_of(error)}") from error
 
 
 def tune(connection: Connection, **settings: str) -> None:
@@ -131,6 +133,14 @@ def _set_local(settings: tuple[tuple[str, str], ...]) -> bytes:
     each = SQL("SET LOCAL {} = {}")
     commands = (each.format(Identifier(*name.split(".")), value) for name, value in settings)
     return SQL("; ").join(commands).as_bytes()
+
+
+def words_of(error: exc.DBAPIError | psycopg.Error) -> str:
+    """Postgres's message and its hint, without the details, which may quote stored text."""
+    cause = error.orig if isinstance(error, exc.DBAPIError) else error
+    message = str(cause).partition("\n")[0]
+    hint = cause.diag.message_hint if isinstance(cause, psycopg.Error) else None
+    return f"{message}. {hint.removesuffix('.')}" if hint else message
 
 
 def _is_outage(error: BaseException | None) -> bool:

@@ -6,9 +6,10 @@ from sqlalchemy import Connection, column, exc, func, select, table, text
 
 from lorebank.errors import SetupError
 from lorebank.store import shards
-from lorebank.store.database import Database
+from lorebank.store.database import Database, words_of
 
 SETUP_LOCK = 0x4C6F7265  # held by whoever changes the schema
+_EXTENSIONS = table("pg_extension", column("extname"), column("extversion"))
 _MIGRATIONS = files("lorebank_migrations")
 
 
@@ -53,17 +54,23 @@ def _due(connection: Connection, last: str | None) -> list[str]:
 
 
 def _require_pgvector(connection: Connection) -> None:
+    """On Citus, even CREATE EXTENSION IF NOT EXISTS is for the extension's owner alone."""
     try:
-        connection.execute(text("CREATE EXTENSION IF NOT EXISTS vector"))
+        if not extension_version(connection, "vector"):
+            connection.execute(text("CREATE EXTENSION vector"))
     except exc.DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
         raise SetupError(
-            f"this Postgres lacks the pgvector extension ({cause}). Install pgvector 0.8 or later "
-            "on its server and run CREATE EXTENSION vector as a superuser, or unset "
+            f"this Postgres lacks the pgvector extension ({words_of(error)}). Install pgvector 0.8 "
+            "or later on its server and run CREATE EXTENSION vector as a superuser, or unset "
             "LOREBANK_DATABASE_URL to use the embedded database"
         ) from None
-    version = connection.scalar(text("SELECT extversion FROM pg_extension WHERE extname='vector'"))
-    require_recent_pgvector(version)
+    require_recent_pgvector(extension_version(connection, "vector"))
+
+
+def extension_version(connection: Connection, name: str) -> str:
+    """Empty if this database lacks it."""
+    found = select(_EXTENSIONS.c.extversion).where(_EXTENSIONS.c.extname == name)
+    return connection.scalar(found) or ""
 
 
 def require_recent_pgvector(version: str) -> None:
@@ -90,8 +97,7 @@ def upgrade(connection: Connection, last: str | None = None) -> None:
             if count:
                 shards.drop_copies(connection, shards.shard(connection, count))
     except exc.ProgrammingError as error:
-        cause = str(error.orig).partition("\n")[0]
         raise SetupError(
-            f"could not create Lorebank's tables ({cause}); nothing was changed. "
+            f"could not create Lorebank's tables ({words_of(error)}); nothing was changed. "
             "Give Lorebank a database of its own, in which its user may create tables"
         ) from None

@@ -6,6 +6,7 @@ from lorebank.store.database import tune
 from lorebank.store.tables import BANK_TABLES, banks
 
 _SHARDS = table("pg_dist_shard", column("logicalrelid"))
+_PGVECTOR = "SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'"
 _FIRST = text(
     "SELECT create_distributed_table(:name, 'bank_id', shard_count => :count, "
     "colocate_with => 'none')"
@@ -25,6 +26,18 @@ def unsharded(connection: Connection) -> list[str]:
     """The banks' tables that this schema has on the coordinator alone, parents first."""
     names = (each.name for each in BANK_TABLES)
     return [n for n in names if _exists(connection, n) and not shard_count(connection, n)]
+
+
+def node_faults(connection: Connection) -> list[str]:
+    """What keeps each data node from serving, as the coordinator finds it."""
+    asked = func.run_command_on_workers(_PGVECTOR).table_valued(
+        "nodename", "nodeport", "success", "result"
+    )
+    return [
+        f"{host}:{port} lacks pgvector" if answered else f"no answer from {host}:{port} ({result})"
+        for host, port, answered, result in connection.execute(select(asked))
+        if (answered, result) != (True, "1")
+    ]
 
 
 def shard(connection: Connection, count: int) -> list[str]:
