@@ -33,6 +33,10 @@ def test_help_does_not_import_the_engine():
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
+def test_the_version_is_printed_and_nothing_is_served(cli):
+    assert re.fullmatch(r"Lorebank \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+
 def test_text_from_stdin_is_retained_recalled_and_reflected_on(cli, bank):
     cli("retain", bank, "-", "--tag", "a", "--timestamp", "2024-03-01", stdin="Mira keeps bees.")
     cli("retain", bank, "Ben keeps bees too.")

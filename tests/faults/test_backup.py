@@ -6,7 +6,9 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from forgetting import assert_consistent, stored
 from lorebank import ConflictError, InvalidInputError, Lorebank, LorebankError, Settings
+from lorebank.admin import backup as backups
 from lorebank.admin.backup import backup
 from lorebank.admin.dumps import blocks
 from lorebank.admin.restore import restore
@@ -112,6 +114,7 @@ DAMAGE = {
     "wrong checksum": (lambda whole: whole[:-8] + bytes(4) + whole[-4:], "damaged"),
     "cut, then zipped": (rezipped(lambda text: text[: text.rindex(b"COPY ")]), "ends early"),
     "bad row": (rezipped(lambda text: text.replace(b"\tverbatim\t", b"\t")), "do not fit"),
+    "orphan": (rezipped(lambda text: text.replace(b"\nb\t", b"\nc\t", 1)), "do not fit"),
     "newer": (rezipped(lambda text: text.replace(b"schema 0", b"schema 9", 1)), "upgrade Lorebank"),
 }
 
@@ -156,6 +159,24 @@ def test_a_backup_does_not_depend_on_how_its_server_writes_dates(source, file, t
     odd = make_conninfo(url, options="-c datestyle=SQL,DMY -c extra_float_digits=-10")
     backup(Settings(database_url=odd), other := tmp_path / "other")
     assert rows_in(other) == rows_in(file)
+
+
+def test_a_bank_that_is_written_meanwhile_is_backed_up_as_of_one_moment(
+    new_database, models, tmp_path, monkeypatch
+):
+    def after_a_write(connection, name, columns):
+        busy.retain("b", f"the {name} came late.", extract=False)
+        return rows(connection, name, columns)
+
+    rows, copy = backups._rows, new_database()
+    monkeypatch.setattr(backups, "_rows", after_a_write)
+    with Lorebank(database_url=new_database(), worker=False, **models) as busy:
+        busy.retain("b", TEXTS)
+        backup(busy.settings, file := tmp_path / "busy")
+    restore(Settings(database_url=copy), file)
+    with Lorebank(database_url=copy, worker=False, **models) as restored:
+        assert_consistent(restored, "b")
+        assert "the vectors came late." not in stored(restored, "b")
 
 
 def rows_in(file):

@@ -89,6 +89,15 @@ def test_only_one_caller_waits_for_a_database_that_says_nothing(monkeypatch):
             assert sum(took > 1.5 for took in pool.map(seconds_to_fail, range(6))) == 1
 
 
+def test_postgres_s_hint_is_passed_on_and_its_details_are_not(memory):
+    failing = (
+        "DO $$BEGIN RAISE out_of_memory USING HINT = 'Raise a limit.', DETAIL = 'PUFFIN'; END$$"
+    )
+    with pytest.raises(UnavailableError) as raised, memory._services.database.read() as connection:
+        connection.exec_driver_sql(failing)
+    assert str(raised.value) == "the database is unavailable: out_of_memory. Raise a limit"
+
+
 def test_a_failure_while_a_job_is_queued_is_an_outage_like_any_other(memory, bank):
     fail = """CREATE FUNCTION pg_temp.fail() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN RAISE disk_full; END';

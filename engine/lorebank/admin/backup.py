@@ -14,6 +14,7 @@ from sqlalchemy import Connection, inspect
 from lorebank.admin.dumps import Block, dump
 from lorebank.errors import InvalidInputError, NotFoundError
 from lorebank.settings import Settings
+from lorebank.store import shards
 from lorebank.store.database import Database, driver_of
 from lorebank.store.embedded.cluster import flush_folder
 from lorebank.store.migrate import revision_in
@@ -36,6 +37,7 @@ def backup(settings: Settings, path: Path) -> None:
                 "this database holds nothing of Lorebank's; "
                 "check LOREBANK_DATA_DIR or LOREBANK_DATABASE_URL"
             )
+        shards.take_snapshots(connection)
         with _replacing(path) as file, gzip.GzipFile("", "wb", 3, file) as zipped:
             zipped.writelines(dump(revision, _blocks(connection)))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
+from psycopg.errors import InternalError_
 from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, column, func, select, table, text, update
 
@@ -23,6 +24,8 @@ from lorebank.store.migrate import SETUP_LOCK, revision_in, revisions, upgrade
 from lorebank.store.tables import banks, embedders, memories, metadata, operations
 from lorebank.store.vectors import Space, hnsw_index
 
+# Citus passes a data node's refusal of a row on as an internal error.
+_MISFITS = (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError, InternalError_)
 _EMBEDDER_IDS = func.pg_get_serial_sequence("embedders", "id")
 _ACTIVITY = table("pg_stat_activity", column("pid"), column("datname"), column("application_name"))
 _OTHERS = select(func.count()).where(
@@ -57,7 +60,7 @@ def restore(settings: Settings, path: Path, *, replace: bool = False) -> Restore
         tune(connection, statement_timeout="0", client_min_messages="warning")
         connection.execute(select(func.pg_advisory_xact_lock(SETUP_LOCK)))
         if count := shards.shard_count(connection):
-            shards.allow_schema_changes(connection)
+            shards.one_connection_a_node(connection)
         _clear(connection, replace=replace)
         upgrade(connection, revision)
         if count:
@@ -102,7 +105,7 @@ def _load(connection: Connection, path: Path) -> None:
     try:
         for block in blocks(path):
             _copy(driver_of(connection), block)
-    except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
+    except _MISFITS as error:
         raise damaged(path, f"its rows do not fit the schema: {type(error).__name__}") from None
 
 

@@ -87,7 +87,7 @@ def upgrade(connection: Connection, last: str | None = None) -> None:
     from alembic.config import Config
 
     if count := shards.shard_count(connection):
-        shards.allow_schema_changes(connection)
+        shards.one_connection_a_node(connection)
     _require_pgvector(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))

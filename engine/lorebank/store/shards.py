@@ -22,12 +22,6 @@ def shard_count(connection: Connection, name: str = banks.name) -> int:
     return connection.execute(select(func.count()).where(its_shards)).scalar_one()
 
 
-def unsharded(connection: Connection) -> list[str]:
-    """The banks' tables that this schema has on the coordinator alone, parents first."""
-    names = (each.name for each in BANK_TABLES)
-    return [n for n in names if _exists(connection, n) and not shard_count(connection, n)]
-
-
 def node_faults(connection: Connection) -> list[str]:
     """What keeps each data node from serving, as the coordinator finds it."""
     asked = func.run_command_on_workers(_PGVECTOR).table_valued(
@@ -41,9 +35,9 @@ def node_faults(connection: Connection) -> list[str]:
 
 
 def shard(connection: Connection, count: int) -> list[str]:
-    """Copy those tables to the data nodes, and name them. `drop_copies` must follow."""
-    allow_schema_changes(connection)
-    for name in (names := unsharded(connection)):
+    """Copy the banks' unsharded tables to the nodes, and name them. `drop_copies` must follow."""
+    one_connection_a_node(connection)
+    for name in (names := _unsharded(connection)):
         connection.execute(
             _FIRST if name == banks.name else _BESIDE, {"name": name, "count": count}
         )
@@ -56,9 +50,21 @@ def drop_copies(connection: Connection, names: list[str]) -> None:
         connection.execute(select(func.truncate_local_data_after_distributing_table(name)))
 
 
-def allow_schema_changes(connection: Connection) -> None:
-    """To mix them with other work, a transaction must keep to one connection for each node."""
+def one_connection_a_node(connection: Connection) -> None:
+    """A transaction needs this to mix schema changes with other work."""
     tune(connection, **{"citus.multi_shard_modify_mode": "sequential"})
+
+
+def take_snapshots(connection: Connection) -> None:
+    """Begin the transaction on every node now. COPY alone would read each table at its own time."""
+    one_connection_a_node(connection)
+    connection.execute(select(func.count()).select_from(banks))
+
+
+def _unsharded(connection: Connection) -> list[str]:
+    """Parents first."""
+    names = (each.name for each in BANK_TABLES)
+    return [n for n in names if _exists(connection, n) and not shard_count(connection, n)]
 
 
 def _exists(connection: Connection, name: str) -> bool:
