@@ -15,7 +15,7 @@ from benchmarks.servers import lorebank
 from benchmarks.workers import draining
 
 USUAL = ("quality", "strategies", "one-by-one", "extraction", "speed", "scale", "workers")
-PARTS = (*USUAL, "capacity")  # which takes most of an hour to fill, and 7 GB
+PARTS = (*USUAL, "capacity")  # which takes long to fill
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -94,4 +94,4 @@ def _per_memory(services: Services, sizes: dict[str, int]) -> Figures:
     with services.database.read(enable_seqscan="on") as connection:
         count, text = connection.execute(measure).one()
     parts = {name: round(size / count) for name, size in sizes.items() if size >= count}
-    return {"memories": count, "text": round(text), "all": sum(sizes.values()) // count, **parts}
+    return {"count": count, "text": round(text), "all": sum(sizes.values()) // count, **parts}
