@@ -27,29 +27,29 @@ class SlowLLM:
         return a_fact_a_sentence(request)
 
 
+def seconds_to_drain(memory, server, workers, backlog):
+    server.on("Extraction", llm := SlowLLM())
+    prefix = f"{workers}-{backlog}-"
+    for number in range(backlog):
+        memory.retain(f"{prefix}{number}", "The mill is shut.", wait="searchable")
+    eventually(lambda: len(llm.busy) == workers, seconds=120)
+    started = time.monotonic()
+    llm.opened.set()
+    open_ = "SELECT 1 FROM operations WHERE status <> 'completed' AND bank_id ^@ %s"
+    eventually(lambda: not sql(memory, open_, prefix), seconds=120)
+    assert llm.most == workers
+    return time.monotonic() - started
+
+
 def test_four_workers_drain_a_backlog_three_times_as_fast_as_one(new_database, server, tmp_path):
     settings = {"database_url": new_database(), "llm_concurrency": 1, **scripted_models(server)}
     workers = [Program(["worker"], "is running", tmp_path / str(n), **settings) for n in range(4)]
-
-    def seconds_for(count):
-        server.on("Extraction", llm := SlowLLM())
-        for number in range(BACKLOG):
-            memory.retain(f"{count}-{number}", "the mill is shut.", wait="searchable")
-        eventually(lambda: len(llm.busy) == count)
-        started = time.monotonic()
-        llm.opened.set()
-        facts = "SELECT count(*) FROM memories WHERE origin = 'extracted' AND bank_id ^@ %s"
-        eventually(lambda: sql(memory, facts, f"{count}-") == [(BACKLOG,)], seconds=120)
-        assert llm.most == count
-        return time.monotonic() - started
-
+    seconds = {}
     with Lorebank(worker=False, **settings) as memory, ExitStack() as closing:
-        seconds = []
-        for joining in (workers[:1], workers[1:]):
+        for count, joining in ((1, workers[:1]), (4, workers[1:])):
             for worker in joining:
                 closing.callback(worker.kill)
                 worker.start()
-            for worker in joining:
-                worker.wait_until_up()
-            seconds.append(seconds_for(sum(bool(worker.greeted) for worker in workers)))
-    assert seconds[0] >= 3 * seconds[1], seconds
+            seconds_to_drain(memory, server, count, count)  # a worker's first job loads its models
+            seconds[count] = seconds_to_drain(memory, server, count, BACKLOG)
+    assert seconds[1] >= 3 * seconds[4], seconds
