@@ -156,6 +156,19 @@ def test_a_long_read_delays_the_switch_and_is_not_disturbed(cluster, models):
     assert run(url, "SELECT count(*) FROM vectors") == vectors
 
 
+def test_a_writer_that_has_read_first_does_not_hold_the_switch_up_for_ever(cluster, models):
+    url = cluster.database()
+    copying = "SELECT 1 FROM pg_locks WHERE mode = 'ExclusiveLock' AND relation = 'banks'::regclass"
+    with filled(url, models) as memory, ThreadPoolExecutor() as pool:
+        with psycopg.connect(url, options="-c lock_timeout=60s") as writer:
+            writer.execute("SELECT count(*) FROM operations")
+            distributing = pool.submit(distribute, memory.settings, 2)
+            eventually(lambda: run(url, copying), seconds=120)
+            with pytest.raises(psycopg.errors.QueryCanceled):
+                writer.execute("UPDATE banks SET name = 'late'")
+        assert distributing.result().changed
+
+
 @pytest.fixture(scope="module")
 def sharded(cluster, models):
     with filled(cluster.sharded_database(), models) as memory:

@@ -5,7 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from psycopg.errors import DeadlockDetected, LockNotAvailable
-from sqlalchemy import Connection, Text, cast, column, exc, func, select, table
+from sqlalchemy import Connection, Text, cast, column, exc, func, select, table, text
 
 from lorebank.errors import ConflictError, SetupError
 from lorebank.settings import Settings
@@ -20,6 +20,13 @@ _NODES = table("pg_dist_node", column("noderole"), column("isactive"), column("s
 _DATA_NODES = select(func.count()).where(
     cast(_NODES.c.noderole, Text) == "primary", _NODES.c.isactive, _NODES.c.shouldhaveshards
 )
+
+# A writer that read a table first waits for this transaction, and keeps it from that table.
+_CANCEL_STUCK = text("""
+    SELECT pg_cancel_backend(pid) FROM pg_locks
+    WHERE granted AND relation = ANY(CAST(:tables AS regclass[]))
+        AND pg_backend_pid() = ANY(pg_blocking_pids(pid))
+""")
 
 
 class Distributed(NamedTuple):
@@ -56,6 +63,7 @@ def _shard(connection: Connection, wanted: int | None, nodes: int) -> Distribute
         raise ConflictError(f"the database has {count} shards already; leave --shards out")
     copied = shards.shard(connection, count)
     while not _switch_over(connection, copied):
+        connection.execute(_CANCEL_STUCK, {"tables": copied})
         time.sleep(_PAUSE_SECONDS)
     return Distributed(count, nodes, changed=bool(copied))
 
