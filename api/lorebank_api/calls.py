@@ -3,7 +3,7 @@
 from asyncio import Semaphore
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
@@ -13,21 +13,24 @@ from pydantic import BaseModel
 from lorebank import Lorebank
 from lorebank.types import Grant
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Threads:
     """Each kind of call waits only behind its own kind. Plain `def` routes have anyio's 40."""
 
-    llm: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(32))
+    _llm: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(32))
     recall: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     keys: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(16))
     health: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(2))
     metrics: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
     _shares: WeakValueDictionary[str, Semaphore] = field(default_factory=WeakValueDictionary)
 
-    def share(self, bank_id: str) -> Semaphore:
-        """Hold this to use `llm`. A bank's flood waits here, and leaves threads for other banks."""
-        return self._shares.setdefault(bank_id, Semaphore(24))
+    async def wait_for_llm(self, bank_id: str, call: Callable[..., T], *arguments: Any) -> T:
+        """A bank's flood waits for its own share first, and leaves threads for other banks."""
+        async with self._shares.setdefault(bank_id, Semaphore(24)):
+            return await to_thread.run_sync(call, *arguments, limiter=self._llm)
 
 
 async def _engine(request: Request) -> Lorebank:
@@ -53,6 +56,10 @@ Limits = Annotated[Threads, Depends(_threads)]
 async def answer(
     limit: CapacityLimiter | None, call: Callable[..., BaseModel], *arguments: Any
 ) -> Response:
-    """Make a call on a thread under this limit, and send its reply with no second validation."""
-    reply = await to_thread.run_sync(call, *arguments, limiter=limit)
+    """Make a call on a thread under this limit, and send its reply."""
+    return as_json(await to_thread.run_sync(call, *arguments, limiter=limit))
+
+
+def as_json(reply: BaseModel) -> Response:
+    """With no second validation."""
     return Response(reply.model_dump_json(by_alias=True), media_type="application/json")

@@ -1,7 +1,6 @@
 """The MCP tools. The URL names the bank, so a model cannot reach another."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from datetime import date, datetime
 from functools import partial
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from pydantic import BaseModel, Field
 from lorebank import Lorebank, LorebankError, types
 from lorebank.types.fields import Budget, Importance
 from lorebank.types.keys import KeyScope
+from lorebank_api.calls import Threads
 from lorebank_api.needs import Need, refusal
 
 T = TypeVar("T")
@@ -143,10 +143,11 @@ async def _call(
     if reason := refusal(request.state.caller, Need(scope, bank_id)):
         raise ToolError(reason)
     call = partial(method, state.memory, bank_id, *arguments, **options)
-    limiters = {"llm": state.threads.llm, "recall": state.threads.recall, None: None}
+    limits: Threads = state.threads
     try:
-        async with state.threads.share(bank_id) if threads == "llm" else nullcontext():
-            return await to_thread.run_sync(call, limiter=limiters[threads])
+        if threads == "llm":
+            return await limits.wait_for_llm(bank_id, call)
+        return await to_thread.run_sync(call, limiter=limits.recall if threads else None)
     except LorebankError as error:
         raise ToolError(str(error)) from None
 

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Annotated, Literal
 
-from anyio import to_thread
 from fastapi import APIRouter, Form, Request, UploadFile
 
 from lorebank import InvalidInputError, types
@@ -42,5 +41,4 @@ async def ingest(
         extract=extract,
         run_async=run_async,
     )
-    async with limits.share(bank_id):
-        return await to_thread.run_sync(call, limiter=limits.llm)
+    return await limits.wait_for_llm(bank_id, call)

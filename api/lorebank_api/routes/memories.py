@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from lorebank import types
-from lorebank_api.calls import Engine, Limits, answer
+from lorebank_api.calls import Engine, Limits, answer, as_json
 from lorebank_api.urls import BANK
 
 router = APIRouter(prefix=BANK, tags=["Memories"])
@@ -38,8 +38,7 @@ async def retain(
     """Remember texts, and make the bank if it is new."""
     if body.run_async or body.wait or not body.extract:
         return await answer(None, memory.retain, bank_id, body)
-    async with limits.share(bank_id):
-        return await answer(limits.llm, memory.retain, bank_id, body)
+    return as_json(await limits.wait_for_llm(bank_id, memory.retain, bank_id, body))
 
 
 @router.post("/reflect", summary="Reflect", response_model=types.ReflectResult)
@@ -47,8 +46,7 @@ async def reflect(
     bank_id: str, body: types.ReflectRequest, memory: Engine, limits: Limits
 ) -> Response:
     """Answer a question from memory, with citations."""
-    async with limits.share(bank_id):
-        return await answer(limits.llm, memory.reflect, bank_id, body)
+    return as_json(await limits.wait_for_llm(bank_id, memory.reflect, bank_id, body))
 
 
 @router.get("/memories/list", summary="List memories")

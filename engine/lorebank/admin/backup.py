@@ -20,7 +20,7 @@ from lorebank.store.embedded.cluster import flush_folder
 from lorebank.store.migrate import revision_in
 from lorebank.store.tables import metadata
 
-# pg_dump sets these for its whole session, which behind a pooler would be others' sessions too.
+# Whatever the server's own settings, whole tables are read, in a form that any server reads back.
 _PORTABLE = {
     "datestyle": "ISO",
     "extra_float_digits": "3",

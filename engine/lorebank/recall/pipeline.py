@@ -29,7 +29,7 @@ from lorebank.recall.stopwatch import Stopwatch
 from lorebank.recall.survey import Survey, survey
 from lorebank.services import Services
 from lorebank.store import nearest
-from lorebank.store.database import keep_plans, tune
+from lorebank.store.database import tune
 from lorebank.store.scope import Conditions, Scope
 from lorebank.text.tokens import estimate_tokens
 from lorebank.types.recall import Explanation, RecallRequest, RecallResult, Strategy
@@ -71,8 +71,7 @@ class _Recall:
         with self.watch.stage("embed"):
             meaning = self._embed(query)
         found = _Found()
-        with self.services.database.read() as connection:
-            keep_plans(connection)
+        with self.services.database.read_with_kept_plans() as connection:
             for scope in self.scopes:
                 self._search(connection, scope, query, meaning, found)
         ranked = self._rank(query, meaning, found)

@@ -17,6 +17,7 @@ RESERVE_BYTES = 100_000_000  # of the embedded database's disk, on which no writ
 
 # Every statement names one bank and has an index to go by, whatever the statistics say.
 _PLANNER = {"citus.propagate_set_commands": "local", "enable_seqscan": "off", "jit": "off"}
+_KEPT_PLANS = {"plan_cache_mode": "force_generic_plan"}
 
 
 class Database:
@@ -35,6 +36,14 @@ class Database:
         """One snapshot of the database. Call no model while it is open."""
         with self._translated(), self._readers.begin() as connection:
             tune(connection, **_PLANNER | settings)
+            yield connection
+
+    @contextmanager
+    def read_with_kept_plans(self) -> Iterator[Connection]:
+        """As `read`, with each statement planned once. That pays only where they are prepared."""
+        with self._translated(), self._readers.begin() as connection:
+            prepared = driver_of(connection).prepare_threshold is not None
+            tune(connection, **_PLANNER | (_KEPT_PLANS if prepared else {}))
             yield connection
 
     @contextmanager
@@ -115,12 +124,6 @@ class Database:
 def tune(connection: Connection, **settings: str) -> None:
     """Set Postgres's parameters until the transaction ends."""
     driver_of(connection).execute(_set_local(tuple(settings.items())), prepare=False)
-
-
-def keep_plans(connection: Connection) -> None:
-    """Plan each statement once, for any values. That pays only where statements are prepared."""
-    if driver_of(connection).prepare_threshold is not None:
-        tune(connection, plan_cache_mode="force_generic_plan")
 
 
 def driver_of(connection: Connection) -> psycopg.Connection[Any]:
