@@ -4,23 +4,17 @@ import os
 import uuid
 from contextlib import closing, contextmanager
 
-import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from lorebank import Settings
 from lorebank.store import migrate, shards
 from lorebank.store.database import Database
+from support import run
 
 CITUS_URL = os.environ.get("LOREBANK_TEST_CITUS_URL")
 SHARDS = 4
 
 _NODES = "SELECT nodename, nodeport, groupid FROM pg_dist_node WHERE noderole = 'primary'"
-
-
-def run(url, statement, *values):
-    with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement, values or None)
-        return cursor.fetchall() if cursor.description else None
 
 
 class Cluster:

@@ -11,11 +11,13 @@ from psycopg.conninfo import make_conninfo
 
 from citus import CITUS_URL, Cluster
 from defaults import script_defaults
+from faults.processes import scripted_models
 from lorebank import Lorebank, Settings
 from lorebank.jobs import ledger
 from lorebank.store.embedded import EmbeddedPostgres
 from lorebank_api.lean import keep_torch_from_spacy
 from scripted import ScriptedLLM
+from serving import serving
 
 keep_torch_from_spacy()
 
@@ -110,6 +112,32 @@ def thinking(llm_engine, llm, bank):
     yield llm_engine
     with psycopg.connect(llm_engine.settings.database_url.get_secret_value()) as connection:
         connection.execute("DELETE FROM banks")
+
+
+@pytest.fixture(scope="session")
+def url(memory):
+    """A server with no LLM."""
+    with serving(memory) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def llm_url(llm_engine):
+    with serving(llm_engine) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def server():
+    """A scripted server of the module's own, which outlasts each test's engines and processes."""
+    with ScriptedLLM() as scripted:
+        script_defaults(scripted)
+        yield scripted
+
+
+@pytest.fixture(scope="module")
+def models(server):
+    return scripted_models(server)
 
 
 @pytest.fixture

@@ -50,6 +50,13 @@ def environment(**settings):
     return os.environ | {f"LOREBANK_{name.upper()}": str(value) for name, value in settings.items()}
 
 
+def command(*arguments, **settings):
+    """Run a `memory-api` command to its end."""
+    return subprocess.run(
+        [MEMORY_API, *arguments], env=environment(**settings), capture_output=True, text=True
+    )
+
+
 @dataclass
 class ServerProcess:
     process: subprocess.Popen

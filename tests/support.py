@@ -22,11 +22,15 @@ def texts(recalled):
     return [hit.text for hit in recalled.results]
 
 
-def sql(engine, statement, *values):
-    """Run a statement on the engine's database, behind its back."""
-    with psycopg.connect(engine.settings.database_url.get_secret_value()) as connection:
+def run(url, statement, *values):
+    with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(statement, values or None)
         return cursor.fetchall() if cursor.description else None
+
+
+def sql(engine, statement, *values):
+    """Run a statement on the engine's database, behind its back."""
+    return run(engine.settings.database_url.get_secret_value(), statement, *values)
 
 
 def tables_holding(engine, word):

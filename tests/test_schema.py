@@ -20,6 +20,7 @@ from lorebank.errors import SetupError
 from lorebank.store import migrate as migrating
 from lorebank.store.database import Database
 from lorebank.store.tables import metadata
+from support import run
 
 BANK_TABLES = [t for t in metadata.sorted_tables if t.name not in ("api_keys", "embedders")]
 
@@ -43,12 +44,6 @@ QUEUE_PARTS = {
 def migrate(url):
     with closing(Database(Settings(database_url=url))) as database:
         migrating.migrate(database)
-
-
-def run(url, statement):
-    with psycopg.connect(url) as connection:
-        cursor = connection.execute(statement)
-        return cursor.fetchall() if cursor.description else None
 
 
 @contextmanager

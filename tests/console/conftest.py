@@ -12,7 +12,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lorebank_api.story import tell_story
-from serving import serving
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 FLAGS = (
@@ -70,18 +69,6 @@ def page(browser, refusals):
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
     assert not [e for e in errors if not any(f"status of {status}" in e for status in refusals)]
-
-
-@pytest.fixture(scope="module")
-def url(memory):
-    with serving(memory) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def llm_url(llm_engine):
-    with serving(llm_engine) as address:
-        yield address
 
 
 @pytest.fixture(scope="module")

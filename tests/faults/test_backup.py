@@ -1,6 +1,5 @@
 import gzip
 import stat
-import subprocess
 
 import psycopg
 import pytest
@@ -15,17 +14,11 @@ from lorebank.admin.restore import restore
 from lorebank.store import migrate
 from lorebank.store.database import Database
 from lorebank.store.tables import metadata
-from serving import MEMORY_API, environment
+from serving import command
 from support import sql
 
 TEXTS = ["the mill is shut.", "the mill opens at six.", "a tab\t, \\N and\n\\.\n钥匙 at the mill"]
 INDEXES = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public' ORDER BY 1"
-
-
-def command(*arguments, **settings):
-    return subprocess.run(
-        [MEMORY_API, *arguments], env=environment(**settings), capture_output=True, text=True
-    )
 
 
 def ranking(engine):

@@ -1,16 +1,6 @@
 import pytest
 
-from defaults import script_defaults
 from scaling.daemons import pgbouncer, postgres
-from scripted import ScriptedLLM
-
-
-@pytest.fixture(scope="module")
-def server():
-    """A scripted server of the module's own, which outlasts its processes."""
-    with ScriptedLLM() as scripted:
-        script_defaults(scripted)
-        yield scripted
 
 
 @pytest.fixture(scope="module")

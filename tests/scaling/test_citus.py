@@ -1,7 +1,6 @@
 """`memory-api db distribute`. All but the refusals need the cluster of LOREBANK_TEST_CITUS_URL."""
 
 import json
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -10,9 +9,8 @@ import psycopg
 import pytest
 from sqlalchemy import event
 
-from citus import SHARDS, run
+from citus import SHARDS
 from faults.make_fixtures import BANK, FIXTURES
-from faults.processes import scripted_models
 from forgetting import assert_consistent, snapshot
 from lorebank import ConflictError, Lorebank, Settings, SetupError, UnavailableError
 from lorebank.admin.backup import backup
@@ -20,8 +18,8 @@ from lorebank.admin.distribute import distribute
 from lorebank.admin.doctor import diagnose
 from lorebank.admin.restore import restore
 from lorebank.store.tables import BANK_TABLES
-from serving import MEMORY_API, environment
-from support import eventually, sql, use_the_vector_index
+from serving import command
+from support import eventually, run, sql, use_the_vector_index
 
 BANKS = [BANK, *(f"pier-{number}" for number in range(8))]
 QUERIES = ("Why was the ferry cancelled in April 2024?", "What does Ida Voss play?", "crate 7")
@@ -35,13 +33,8 @@ HOLDERS = "SELECT DISTINCT nodename, nodeport FROM pg_dist_shard_placement"
 HOME = f"{HOLDERS} WHERE shardid = get_shard_id_for_distribution_column('banks', %s::text)"
 
 
-def command(*arguments, **settings):
-    line = [MEMORY_API, "db", "distribute", *arguments]
-    return subprocess.run(line, env=environment(**settings), capture_output=True, text=True)
-
-
 def test_the_embedded_database_is_refused_before_it_is_made(tmp_path):
-    refused = command(data_dir=tmp_path / "data")
+    refused = command("db", "distribute", data_dir=tmp_path / "data")
     assert refused.returncode == 1 and "Set LOREBANK_DATABASE_URL to a Citus" in refused.stderr
     assert not (tmp_path / "data").exists()
 
@@ -67,8 +60,8 @@ def assert_sharded(url):
 
 
 @pytest.fixture(scope="module")
-def models(server):
-    return {**scripted_models(server), "reranker_timeout": 60}
+def models(models):
+    return {**models, "reranker_timeout": 60}
 
 
 @contextmanager
@@ -122,7 +115,7 @@ def test_recall_is_the_same_after_distributing_and_after_adding_a_node(cluster, 
         assert all(each["results"] for each in before)
 
         with in_use(memory, "during-distribution"):
-            done = command("--shards", "6", database_url=url)
+            done = command("db", "distribute", "--shards", "6", database_url=url)
         assert done.stdout.startswith("The database is now in 6 shards"), done.stderr
         assert_sharded(url)
         assert sorted(run(url, HOLDERS)) == sorted(cluster.data_nodes[:-1])
