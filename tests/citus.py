@@ -4,6 +4,7 @@ import os
 import uuid
 from contextlib import closing, contextmanager
 
+import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from lorebank import Settings
@@ -36,8 +37,14 @@ class Cluster:
         url = make_conninfo(self._url, dbname=name)
         run(url, "SELECT citus_set_coordinator_host(%s, %s)", *self.coordinator)
         for node in self.data_nodes[:nodes]:
-            run(url, "SELECT citus_add_node(%s, %s)", *node)
+            self.add_node(url, node)
         return url
+
+    def add_node(self, url, node):
+        """Test processes take turns: this rewrites the node's roles, which all databases share."""
+        with psycopg.connect(self._url) as turn:
+            turn.execute("SELECT pg_advisory_xact_lock(hashtext('lorebank_test'))")
+            run(url, "SELECT citus_add_node(%s, %s)", *node)
 
     def sharded_database(self):
         """It is sharded at the first schema, so that every later migration runs on Citus."""

@@ -122,7 +122,7 @@ def test_recall_is_the_same_after_distributing_and_after_adding_a_node(cluster, 
         assert (recalls(memory), snapshot(memory, BANK)) == (before, records)
 
         with in_use(memory, "during-rebalancing"):
-            run(url, "SELECT citus_add_node(%s, %s)", *cluster.data_nodes[-1])
+            cluster.add_node(url, cluster.data_nodes[-1])
             run(url, "SELECT citus_rebalance_start()")
             run(url, "SELECT citus_rebalance_wait()")
         assert sorted(run(url, HOLDERS)) == sorted(cluster.data_nodes)
